@@ -1,0 +1,60 @@
+"""Blocks: runs that train side by side, and what is stored of them."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ppo_jax.results.files import digest, read_arrays, write_arrays
+from ppo_jax.results.plans import RunId
+
+# The arrays of a stored block; each has a leading axis of runs.
+CURVES = "curves"  # [runs, points, columns]
+WEIGHTS = "weights/"  # the policy, in a finished block
+STATE = "state/"  # everything that training needs to go on, in a checkpoint
+EVERYTHING = ("",)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Runs that are vmapped together, padded to `width` to share a compiled program."""
+
+    runs: tuple[RunId, ...]
+    width: int
+
+    @cached_property
+    def id(self) -> str:
+        return digest(json.dumps([self.runs, self.width]).encode())
+
+    def to_json(self) -> dict[str, Any]:
+        return {"runs": self.runs, "width": self.width}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Block":
+        return cls(tuple(RunId(*run) for run in stored["runs"]), stored["width"])
+
+
+@dataclass(frozen=True)
+class BlockRecord:
+    """A block as saved: finished, or a checkpoint."""
+
+    block: Block
+    updates: int
+    outcomes: list[dict[str, Any]]  # one a run: status, steps, and the scores that exist
+    columns: list[str]  # of the curves
+    point_steps: list[int]  # the environment steps at the end of each point of the curves
+    origins: list[dict[str, Any]]  # each code, library and device set that trained it
+    saved: float  # seconds since the epoch
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def write(self, path: Path) -> None:
+        header = {name: value for name, value in vars(self).items() if name != "arrays"}
+        write_arrays(path, {**header, "block": self.block.to_json()}, self.arrays)
+
+    @classmethod
+    def read(cls, path: Path, prefixes: tuple[str, ...] = ()) -> "BlockRecord":
+        header, arrays = read_arrays(path, prefixes)
+        return cls(**{**header, "block": Block.from_json(header["block"])}, arrays=arrays)

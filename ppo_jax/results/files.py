@@ -1,0 +1,89 @@
+"""Atomic writes and checked reads. No locks, so that they work on NFS and Lustre."""
+
+import hashlib
+import io
+import json
+import os
+import uuid
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from ppo_jax.errors import DamagedFile, RunError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of `path` only once all of it is on disk."""
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise RunError(
+            f"Cannot write {path}: {error.strerror}. What was saved before is intact."
+        ) from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def write_sealed(directory: Path, document: Any) -> Path:
+    """Write JSON under a name that is its own checksum."""
+    text = json.dumps(document, allow_nan=False)
+    path = directory / f"{digest(text.encode())}.json"
+    write_text(path, text)
+    return path
+
+
+def read_sealed(path: Path) -> Any:
+    content = path.read_bytes()
+    if digest(content) != path.stem:
+        raise DamagedFile(f"{path} is damaged or was edited: it does not match its checksum.")
+    return json.loads(content)
+
+
+def write_arrays(path: Path, header: Any, arrays: Mapping[str, np.ndarray]) -> None:
+    """Write an .npz file with a JSON header that also lists the arrays."""
+    text = json.dumps({"arrays": list(arrays), "header": header})
+    members: dict[str, Any] = {"header": np.frombuffer(text.encode(), np.uint8), **arrays}
+    with replacing(path) as file:
+        np.savez(file, allow_pickle=False, **members)
+
+
+def read_arrays(path: Path, prefixes: tuple[str, ...] = ()) -> tuple[Any, dict[str, np.ndarray]]:
+    """The header, and the arrays whose names start with one of `prefixes`."""
+
+    def read(name: str) -> np.ndarray:
+        # Only a member that is read to its end has its CRC checked; np.load may stop short.
+        return np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
+
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                index = json.loads(read("header").tobytes())
+                names = [name for name in index["arrays"] if name.startswith(prefixes)]
+                return index["header"], {name: read(name) for name in names}
+        except MemoryError:
+            raise
+        except Exception as error:  # a flipped bit can surface as nearly any exception
+            raise DamagedFile(f"{path} is damaged ({error}).") from error

@@ -1,0 +1,167 @@
+"""Where each thing lives in a results folder. docs/format.md describes the format."""
+
+import json
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ppo_jax.errors import DamagedFile, InputError
+from ppo_jax.results.blocks import Block, BlockRecord
+from ppo_jax.results.files import PARTIAL_SUFFIX, read_sealed, write_sealed
+from ppo_jax.results.plans import Plan, RunId
+
+FORMAT_VERSION = 1
+CHECKPOINTS_KEPT = 2  # the older one stands in if the newer one is damaged
+ABANDONED_AFTER_SECONDS = 3600
+
+
+class Stored(NamedTuple):
+    """Where a run is stored: row `row` of the block at `path`."""
+
+    path: Path
+    record: BlockRecord
+    row: int
+
+    @property
+    def outcome(self) -> dict[str, Any]:
+        return self.record.outcomes[self.row]
+
+
+@dataclass
+class Contents:
+    """The furthest intact record of each run that has started."""
+
+    runs: dict[RunId, Stored] = field(default_factory=dict)
+    damage: dict[Path, str] = field(default_factory=dict)
+
+    def status(self, run: RunId) -> str:
+        return self.runs[run].outcome["status"] if run in self.runs else "unfinished"
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    @property
+    def confirmation(self) -> "Folder":
+        """The fresh-seed runs, which are kept apart from those that chose the winner."""
+        return Folder(self.path / "confirm")
+
+    def has_plans(self) -> bool:
+        return any(self.path.glob("plans/*.json"))
+
+    def check_usable(self) -> None:
+        """Refuse a path where writing could harm something else."""
+        if any(path.is_file() for path in (self.path, *self.path.parents)):
+            raise InputError(f"{self.path} cannot be a folder: a file is in the way.")
+        # Listed first: a shard that starts beside us makes plans/ before anything else.
+        occupied = any(self.path.glob("[!.]*"))
+        if occupied and not (self.path / "plans").is_dir():
+            raise InputError(
+                f"{self.path} holds other files and is no results folder. Choose a new --out."
+            )
+
+    def plans(self) -> list[Plan]:
+        """Every request made of this folder, oldest first."""
+        if not self.has_plans():
+            raise InputError(f"{self.path} is no results folder: it has no plans.")
+        with suppress(OSError, json.JSONDecodeError, UnicodeError, KeyError):  # it is derived
+            self._check_version(json.loads((self.path / "manifest.json").read_bytes()))
+        plans = []
+        for path in sorted(self.path.glob("plans/*.json")):
+            try:
+                stored = read_sealed(path)
+            except DamagedFile as error:
+                raise DamagedFile(
+                    f"{error} Delete it and repeat the command that made it; "
+                    "finished runs are kept."
+                ) from None
+            self._check_version(stored)
+            plans.append(Plan.from_json(stored))
+        plans.sort(key=lambda plan: plan.created)
+        return list({plan.id: plan for plan in plans}.values())
+
+    def add_plan(self, plan: Plan) -> None:
+        write_sealed(self.path / "plans", {"format_version": FORMAT_VERSION, **plan.to_json()})
+
+    def layout(self, hardware: str) -> list[Block]:
+        """The blocks that were laid out for this hardware, latest first."""
+        layouts = []
+        for path in self.path.glob("layouts/*.json"):
+            with suppress(DamagedFile):  # its runs are simply laid out again
+                layouts.append(read_sealed(path))
+        layouts.sort(key=lambda layout: -layout["created"])
+        return [
+            Block.from_json(block)
+            for layout in layouts
+            if layout["hardware"] == hardware
+            for block in layout["blocks"]
+        ]
+
+    def add_layout(self, blocks: Iterable[Block], hardware: str, reason: str) -> None:
+        layout = {"created": time.time(), "hardware": hardware, "reason": reason}
+        write_sealed(self.path / "layouts", {**layout, "blocks": [b.to_json() for b in blocks]})
+
+    def save_finished(self, record: BlockRecord) -> None:
+        record.write(self.path / "blocks" / f"{record.block.id}.npz")
+        self.drop_checkpoints(record.block)
+
+    def save_checkpoint(self, record: BlockRecord) -> None:
+        record.write(self.path / "checkpoints" / f"{record.block.id}-{record.updates:010}.npz")
+        self.drop_checkpoints(record.block, keep=CHECKPOINTS_KEPT)
+
+    def checkpoints(self, block: Block) -> list[Path]:
+        """Latest first."""
+        return sorted(self.path.glob(f"checkpoints/{block.id}-*.npz"), reverse=True)
+
+    def drop_checkpoints(self, block: Block, keep: int = 0) -> None:
+        for path in self.checkpoints(block)[keep:]:
+            path.unlink(missing_ok=True)
+
+    def drop_abandoned_files(self) -> None:
+        """Remove what killed writers left half written."""
+        for path in self.path.rglob(f".*{PARTIAL_SUFFIX}"):
+            with suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                    path.unlink()
+
+    def finished_files(self) -> list[Path]:
+        return sorted(self.path.glob("blocks/*.npz"))
+
+    def contents(self, verify: tuple[str, ...] = ()) -> Contents:
+        """Read every block's header, and check the arrays that start with one of `verify`."""
+        contents = Contents()
+        # Checkpoints come first: one that vanishes meanwhile has become a finished block.
+        checkpoints = self._read(self.path.glob("checkpoints/*.npz"), verify, contents)
+        finished = self._read(self.finished_files(), verify, contents)
+        # If two processes trained the same run, the first to finish holds, so no score changes.
+        finished.sort(key=lambda item: item[1].saved)
+        checkpoints.sort(key=lambda item: (-item[1].updates, item[1].block.width, item[0]))
+        for path, record in finished + checkpoints:
+            for row, run in enumerate(record.block.runs):
+                contents.runs.setdefault(run, Stored(path, record, row))
+        return contents
+
+    @staticmethod
+    def _read(
+        paths: Iterable[Path], verify: tuple[str, ...], contents: Contents
+    ) -> list[tuple[Path, BlockRecord]]:
+        records = []
+        for path in paths:
+            try:
+                records.append((path, replace(BlockRecord.read(path, verify), arrays={})))
+            except FileNotFoundError:
+                continue
+            except DamagedFile as error:
+                contents.damage[path] = str(error)
+        return records
+
+    def _check_version(self, stored: dict[str, Any]) -> None:
+        if stored["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has format {stored['format_version']}, and this ppo_jax reads up to "
+                f"format {FORMAT_VERSION}. Upgrade ppo_jax."
+            )

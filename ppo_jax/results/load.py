@@ -1,0 +1,180 @@
+"""A results folder as pandas frames."""
+
+import json
+import math
+import os
+import warnings
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppo_jax.errors import InputError
+from ppo_jax.results.blocks import CURVES, WEIGHTS, BlockRecord
+from ppo_jax.results.files import write_text
+from ppo_jax.results.folder import FORMAT_VERSION, Folder
+from ppo_jax.results.origins import warnings_about
+from ppo_jax.results.plans import Config, axes_of, configs_of, runs_of
+from ppo_jax.results.tables import write_csv
+
+SCORES = [
+    "train_return",
+    "eval_return",
+    "eval_length",
+    "greedy_return",
+    "entropy_nats",
+    "entropy_bits",
+]
+DETAILS = ["max_entropy_nats", "random_return", "random_length"]
+
+
+class Results:
+    """What a folder held when it was loaded. A run is named by its row number in `runs`.
+
+    Attributes:
+        axes: The settings (and `variant`) that vary within an environment.
+        configs: The resolved settings of each configuration, by id.
+        plans: The requests that filled the folder, oldest first.
+        warnings: Damaged files, and runs from differing code or libraries.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        folder = Folder(self.path)
+        self.plans = folder.plans()
+        self.configs = configs_of(self.plans)
+        self.axes = axes_of(self.configs.values())
+        self._ids = runs_of(self.plans)
+        self._contents = folder.contents(verify=(CURVES,))
+        self.warnings = warnings_about(self._contents)
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """One row a run, with the columns of runs.csv."""
+        outcomes = self._outcomes
+        return pd.concat(
+            [self._labels, outcomes[["status", "steps"]], outcomes[SCORES].astype(float)], axis=1
+        )
+
+    @cached_property
+    def details(self) -> pd.DataFrame:
+        """More on each row of `runs`.
+
+        `config` is a key of `configs`. `max_entropy_nats` is empty for continuous actions.
+        `random_return` and `random_length`, an untrained policy's, are there for diverged runs.
+        """
+        stored = [self._contents.runs.get(run) for run in self._ids]
+        origins = [entry.record.origins[-1] if entry else {} for entry in stored]
+        return (
+            self._outcomes[DETAILS]
+            .astype(float)
+            .assign(
+                config=[run.config for run in self._ids],
+                device=[origin.get("device") for origin in origins],
+                versions=[origin.get("versions") for origin in origins],
+            )
+        )
+
+    def curves(self) -> pd.DataFrame:
+        """One row for each run and logged point: `run`, its labels, `step` and the metrics."""
+        rows_by_file = defaultdict(list)
+        for index, run in enumerate(self._ids):
+            if stored := self._contents.runs.get(run):
+                rows_by_file[stored.path].append((index, stored.row))
+        try:
+            frames = [_curves_of(path, *np.array(rows).T) for path, rows in rows_by_file.items()]
+        except FileNotFoundError:  # training has replaced a checkpoint since we loaded
+            self._contents = Folder(self.path).contents(verify=(CURVES,))
+            return self.curves()
+        nothing = pd.DataFrame({"run": [], "step": []}, dtype=int)
+        points = pd.concat(frames or [nothing]).sort_values(["run", "step"], ignore_index=True)
+        labels = self._labels.iloc[points["run"]].reset_index(drop=True)
+        return pd.concat([points[["run"]], labels, points.drop(columns="run")], axis=1)
+
+    def config(self, run: int) -> Config:
+        if not 0 <= run < len(self._ids):
+            raise InputError(f"There is no run {run}: {self.path} has 0 to {len(self._ids) - 1}.")
+        return self.configs[self._ids[run].config]
+
+    def weights(self, run: int) -> dict[str, np.ndarray]:
+        """The final weights and observation statistics of a run that is done, by name."""
+        self.config(run)
+        status = self._contents.status(self._ids[run])
+        if status != "done":
+            raise InputError(f"Run {run} has no final weights: it is {status}.")
+        stored = self._contents.runs[self._ids[run]]
+        arrays = BlockRecord.read(stored.path, (WEIGHTS,)).arrays
+        return {name.removeprefix(WEIGHTS): array[stored.row] for name, array in arrays.items()}
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        origins = {
+            json.dumps(origin): origin
+            for record in {s.path: s.record for s in self._contents.runs.values()}.values()
+            for origin in record.origins
+        }
+        return {
+            "format_version": FORMAT_VERSION,
+            "axes": self.axes,
+            "trained_with": list(origins.values()),
+            "plans": [plan.to_json() for plan in self.plans],
+        }
+
+    @cached_property
+    def _labels(self) -> pd.DataFrame:
+        names = ["env", *self.axes, *(["c_entropy"] if "c_entropy" not in self.axes else [])]
+        by_config = pd.DataFrame(
+            [{"env": config.env, **config.values} for config in self.configs.values()],
+            index=list(self.configs),
+            columns=names,
+        )
+        labels = by_config.loc[[run.config for run in self._ids]].reset_index(drop=True)
+        labels.insert(1, "seed", [run.seed for run in self._ids])
+        return labels
+
+    @cached_property
+    def _outcomes(self) -> pd.DataFrame:
+        not_started = {"status": "unfinished", "steps": 0}
+        stored = self._contents.runs
+        outcomes = [stored[run].outcome if run in stored else not_started for run in self._ids]
+        frame = pd.DataFrame(outcomes, columns=["status", "steps", *SCORES, *DETAILS])
+        return frame.assign(entropy_bits=frame["entropy_nats"].astype(float) / math.log(2))
+
+    def __repr__(self) -> str:
+        return f"Results({str(self.path)!r})\n{self.runs}"
+
+    def _repr_html_(self) -> str:
+        return self.runs.to_html(max_rows=60, na_rep="")
+
+
+def load(path: str | os.PathLike[str]) -> Results:
+    """Read a results folder, finished or not. Runs no code from it."""
+    results = Results(path)
+    for text in results.warnings:
+        warnings.warn(text, stacklevel=2)
+    return results
+
+
+def write_derived_files(folder: Folder) -> Results:
+    """Bring runs.csv and manifest.json up to date."""
+    while True:
+        finished = folder.finished_files()
+        results = Results(folder.path)
+        write_csv(results.runs, folder.path / "runs.csv")
+        write_text(folder.path / "manifest.json", json.dumps(results.manifest, indent=1))
+        # Otherwise we may just have replaced a fuller table from a shard that ended beside us.
+        if folder.finished_files() == finished:
+            return results
+
+
+def _curves_of(path: Path, runs: np.ndarray, rows: np.ndarray) -> pd.DataFrame:
+    record = BlockRecord.read(path, (CURVES,))
+    values = record.arrays[CURVES][rows]
+    frame = pd.DataFrame(values.reshape(-1, len(record.columns)), columns=record.columns)
+    frame.insert(0, "step", np.tile(np.array(record.point_steps, np.int64), len(runs)))
+    frame.insert(0, "run", np.repeat(runs, len(record.point_steps)))
+    steps_taken = np.repeat([record.outcomes[row]["steps"] for row in rows], values.shape[1])
+    return frame[frame["step"] <= steps_taken]

@@ -1,0 +1,58 @@
+"""Averages per-update metrics into a bounded number of points a run."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+MAX_POINTS = 200
+PER_EPISODE = ("episode_return", "episode_length")  # weighted by the episodes that ended
+
+
+@dataclass
+class Log:
+    """Running sums in float64, added update by update so that chunking cannot change a bit."""
+
+    columns: list[str]
+    total_updates: int
+    sums: np.ndarray  # [runs, points + 1, columns]; the extra row is the last tenth of training
+    weights: np.ndarray  # [runs, points + 1, columns]
+
+    @classmethod
+    def empty(cls, runs: int, columns: list[str], total_updates: int) -> "Log":
+        shape = (runs, min(total_updates, MAX_POINTS) + 1, len(columns))
+        return cls(columns, total_updates, np.zeros(shape), np.zeros(shape))
+
+    @property
+    def point_ends(self) -> np.ndarray:
+        """[points] The number of updates done at the end of each point."""
+        points = self.sums.shape[1] - 1
+        return np.arange(1, points + 1) * self.total_updates // points
+
+    def add(self, first_update: int, values: np.ndarray) -> None:
+        """Add `values` [runs, updates, columns], in which NaN means that there is no value."""
+        weights = np.isfinite(values).astype(np.float64)
+        for name in PER_EPISODE:
+            weights[..., self.columns.index(name)] *= values[..., self.columns.index("episodes")]
+        weights = np.nan_to_num(weights)
+        weighted = np.where(weights > 0, values, 0) * weights
+        updates = first_update + np.arange(values.shape[1])
+        points = np.searchsorted(self.point_ends, updates, side="right")
+        last_tenth = self.total_updates - math.ceil(self.total_updates / 10)
+        for index, (update, point) in enumerate(zip(updates, points, strict=True)):
+            for row in (point, -1) if update >= last_tenth else (point,):
+                self.sums[:, row] += weighted[:, index]
+                self.weights[:, row] += weights[:, index]
+
+    def curves(self, start: int = 0, stop: int = -1) -> np.ndarray:
+        """[runs, points, columns] Means, but `episodes` is a count; NaN where nothing was seen."""
+        return self._means(slice(start, stop)).astype(np.float32)
+
+    def last_tenth(self, name: str) -> np.ndarray:
+        """[runs] The mean of one column over the last tenth of training."""
+        return self._means(slice(-1, None))[:, 0, self.columns.index(name)]
+
+    def _means(self, rows: slice) -> np.ndarray:
+        sums, weights = self.sums[:, rows], self.weights[:, rows]
+        divisor = np.where(np.array(self.columns) == "episodes", 1, weights)
+        return np.divide(sums, divisor, out=np.full_like(sums, np.nan), where=weights > 0)

@@ -1,0 +1,33 @@
+"""Notices runs of one folder that were trained by different code or libraries."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from ppo_jax.results.folder import Contents
+
+
+def warnings_about(contents: Contents, current: Iterable[dict[str, Any]] = ()) -> list[str]:
+    """Damaged files, and each library or source whose version differs between runs.
+
+    `current` holds the origins of runs that are about to be trained.
+    """
+    runs_by_version: dict[str, Counter[str]] = defaultdict(Counter)
+    for stored in contents.runs.values():
+        for name, version in _versions(stored.record.origins):
+            runs_by_version[name][version] += 1
+    for name, version in _versions(current):
+        runs_by_version[name][version] += 0
+    changes = [
+        f"Runs in this folder come from different versions of {name}: "
+        + ", ".join(f"{version} ({runs or 'new'} runs)" for version, runs in counts.items())
+        + ". Differences between them may come from that change."
+        for name, counts in sorted(runs_by_version.items())
+        if len(counts) > 1
+    ]
+    damage = [f"{text} `ppo-jax resume` trains what it held." for text in contents.damage.values()]
+    return damage + changes
+
+
+def _versions(origins: Iterable[dict[str, Any]]) -> list[tuple[str, str]]:
+    return list(dict.fromkeys(item for origin in origins for item in origin["versions"].items()))

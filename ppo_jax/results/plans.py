@@ -1,0 +1,156 @@
+"""What was asked for: configurations, seeds and where they came from."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ppo_jax.results.files import digest
+
+Value = float | int | bool | str
+
+
+class RunId(NamedTuple):
+    config: str
+    seed: int
+
+
+@dataclass(frozen=True)
+class Config:
+    """An environment with fully resolved settings. With a seed, it is a run."""
+
+    env: str
+    settings: dict[str, Value]  # holds `env.NAME` only where that is not the default
+    env_defaults: dict[str, Value] = field(default_factory=dict)  # for display
+    variant: str = ""  # a label, and no part of the identity
+
+    @cached_property
+    def id(self) -> str:
+        return digest(json.dumps([self.env, self.settings], sort_keys=True).encode())
+
+    @cached_property
+    def values(self) -> dict[str, Value]:
+        """Everything that can be a column of the results."""
+        label = {"variant": self.variant} if self.variant else {}
+        return {**label, **self.env_defaults, **self.settings}
+
+    @property
+    def rollout_steps(self) -> int:
+        return int(self.settings["num_envs"]) * int(self.settings["rollout_length"])
+
+    @property
+    def total_updates(self) -> int:
+        return int(self.settings["total_steps"]) // self.rollout_steps
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "env": self.env,
+            "settings": _spell_infinity(self.settings),
+            "env_defaults": _spell_infinity(self.env_defaults),
+            "variant": self.variant,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Config":
+        settings, env_defaults = map(_read_infinity, (stored["settings"], stored["env_defaults"]))
+        return cls(stored["env"], settings, env_defaults, stored["variant"])
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One request: every configuration with every seed."""
+
+    configs: list[Config]
+    seeds: range
+    defaults: dict[str, dict[str, Value]]  # the defaults and presets that were in force, by scope
+    roots: list[str]  # where the user's own files are looked up
+    command: str  # reproduces the plan, given --out
+    created: str  # ISO 8601, UTC
+    provenance: dict[str, Any]  # library versions and git commit
+
+    @cached_property
+    def id(self) -> str:
+        """Equal for two plans of the same runs."""
+        runs = [[config.id for config in self.configs], self.seeds.start, self.seeds.stop]
+        return digest(json.dumps(runs).encode())
+
+    @property
+    def runs(self) -> list[RunId]:
+        return [RunId(config.id, seed) for config in self.configs for seed in self.seeds]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "created": self.created,
+            "command": self.command,
+            "provenance": self.provenance,
+            "first_seed": self.seeds.start,
+            "seeds": len(self.seeds),
+            "roots": self.roots,
+            "defaults": {scope: _spell_infinity(values) for scope, values in self.defaults.items()},
+            "configs": [config.to_json() for config in self.configs],
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Plan":
+        return cls(
+            configs=[Config.from_json(config) for config in stored["configs"]],
+            seeds=range(stored["first_seed"], stored["first_seed"] + stored["seeds"]),
+            defaults={scope: _read_infinity(old) for scope, old in stored["defaults"].items()},
+            roots=stored["roots"],
+            command=stored["command"],
+            created=stored["created"],
+            provenance=stored["provenance"],
+        )
+
+
+def configs_of(plans: Iterable[Plan]) -> dict[str, Config]:
+    """The distinct configurations by id. The latest label of each holds."""
+    return {config.id: config for plan in plans for config in plan.configs}
+
+
+def runs_of(plans: Iterable[Plan]) -> list[RunId]:
+    """The distinct runs, by configuration and then by seed."""
+    seeds: dict[str, set[int]] = defaultdict(set)
+    for plan in plans:
+        for config in plan.configs:
+            seeds[config.id].update(plan.seeds)
+    return [RunId(config, seed) for config, chosen in seeds.items() for seed in sorted(chosen)]
+
+
+def axes_of(configs: Iterable[Config]) -> list[str]:
+    """The columns that tell configurations of one environment apart, whichever plan made them."""
+    axes: dict[str, None] = {}
+    first_seen: dict[tuple[str, str], dict[str, Value]] = defaultdict(dict)
+    configs = list(configs)
+    if any(config.variant for config in configs):
+        axes["variant"] = None
+    # A default that merely follows another setting, as a time limit follows a size, is no axis.
+    chosen = {name for config in configs for name in config.settings}
+    for config in configs:
+        seen = first_seen[config.env, config.variant]
+        for name, value in config.values.items():
+            if seen.setdefault(name, value) != value and name in chosen:
+                axes[name] = None
+    # An argument whose default is None has no value to differ from.
+    for config in configs:
+        for name in first_seen[config.env, config.variant].keys() - config.values.keys():
+            if name.startswith("env."):
+                axes[name] = None
+    return list(axes)
+
+
+def _spell_infinity(values: Mapping[str, Value]) -> dict[str, Value]:
+    """JSON has no infinity."""
+    return {
+        name: str(value) if value in (math.inf, -math.inf) else value
+        for name, value in values.items()
+    }
+
+
+def _read_infinity(values: Mapping[str, Value]) -> dict[str, Value]:
+    return {
+        name: float(value) if value in ("inf", "-inf") else value for name, value in values.items()
+    }
