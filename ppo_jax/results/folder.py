@@ -84,8 +84,10 @@ class Folder:
         plans.sort(key=lambda plan: plan.created)
         return list({plan.id: plan for plan in plans}.values())
 
-    def add_plan(self, plan: Plan) -> None:
-        write_sealed(self.path / "plans", {"format_version": FORMAT_VERSION, **plan.to_json()})
+    def add_plans(self, plans: Iterable[Plan]) -> None:
+        stored = {plan.id for plan in self.plans()} if self.has_plans() else set()
+        for plan in (plan for plan in plans if plan.id not in stored):
+            write_sealed(self.path / "plans", {"format_version": FORMAT_VERSION, **plan.to_json()})
 
     def layout(self, hardware: str) -> list[Block]:
         """The blocks that were laid out for this hardware, latest first."""
@@ -106,7 +108,9 @@ class Folder:
         write_sealed(self.path / "layouts", {**layout, "blocks": [b.to_json() for b in blocks]})
 
     def save_finished(self, record: BlockRecord) -> None:
-        record.write(self.path / "blocks" / f"{record.block.id}.npz")
+        path = self.path / "blocks" / f"{record.block.id}.npz"
+        if not path.exists():  # another process may have trained it too
+            record.write(path)
         self.drop_checkpoints(record.block)
 
     def save_checkpoint(self, record: BlockRecord) -> None:
@@ -121,8 +125,11 @@ class Folder:
         for path in self.checkpoints(block)[keep:]:
             path.unlink(missing_ok=True)
 
-    def drop_abandoned_files(self) -> None:
-        """Remove what killed writers left half written."""
+    def tidy(self, damaged: Iterable[Path]) -> None:
+        """Set damaged files aside, and remove what killed writers left half written."""
+        for path in damaged:
+            with suppress(FileNotFoundError):
+                path.replace(path.with_suffix(".damaged"))
         for path in self.path.rglob(f".*{PARTIAL_SUFFIX}"):
             with suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime > ABANDONED_AFTER_SECONDS:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,10 @@ class Log:
         points = self.sums.shape[1] - 1
         return np.arange(1, points + 1) * self.total_updates // points
 
+    def point_of(self, update: Any) -> Any:
+        """The point that holds each update, counting from 0; also how many points are complete."""
+        return np.searchsorted(self.point_ends, update, side="right")
+
     def add(self, first_update: int, values: np.ndarray) -> None:
         """Add `values` [runs, updates, columns], in which NaN means that there is no value."""
         weights = np.isfinite(values).astype(np.float64)
@@ -37,9 +42,8 @@ class Log:
         weights = np.nan_to_num(weights)
         weighted = np.where(weights > 0, values, 0) * weights
         updates = first_update + np.arange(values.shape[1])
-        points = np.searchsorted(self.point_ends, updates, side="right")
         last_tenth = self.total_updates - math.ceil(self.total_updates / 10)
-        for index, (update, point) in enumerate(zip(updates, points, strict=True)):
+        for index, (update, point) in enumerate(zip(updates, self.point_of(updates), strict=True)):
             for row in (point, -1) if update >= last_tenth else (point,):
                 self.sums[:, row] += weighted[:, index]
                 self.weights[:, row] += weights[:, index]

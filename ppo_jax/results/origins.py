@@ -7,8 +7,8 @@ from typing import Any
 from ppo_jax.results.folder import Contents
 
 
-def warnings_about(contents: Contents, current: Iterable[dict[str, Any]] = ()) -> list[str]:
-    """Damaged files, and each library or source whose version differs between runs.
+def version_warnings(contents: Contents, current: Iterable[dict[str, Any]] = ()) -> list[str]:
+    """One for each library or source whose version differs between runs.
 
     `current` holds the origins of runs that are about to be trained.
     """
@@ -18,15 +18,18 @@ def warnings_about(contents: Contents, current: Iterable[dict[str, Any]] = ()) -
             runs_by_version[name][version] += 1
     for name, version in _versions(current):
         runs_by_version[name][version] += 0
-    changes = [
+    return [
         f"Runs in this folder come from different versions of {name}: "
-        + ", ".join(f"{version} ({runs or 'new'} runs)" for version, runs in counts.items())
+        + ", ".join(f"{version} ({f'{n} runs' if n else 'now'})" for version, n in counts.items())
         + ". Differences between them may come from that change."
         for name, counts in sorted(runs_by_version.items())
         if len(counts) > 1
     ]
+
+
+def warnings_about(contents: Contents) -> list[str]:
     damage = [f"{text} `ppo-jax resume` trains what it held." for text in contents.damage.values()]
-    return damage + changes
+    return damage + version_warnings(contents)
 
 
 def _versions(origins: Iterable[dict[str, Any]]) -> list[tuple[str, str]]:

@@ -9,8 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ppo_jax.results.files import digest
-
-Value = float | int | bool | str
+from ppo_jax.settings.values import Value
 
 
 class RunId(NamedTuple):
@@ -61,10 +60,10 @@ class Config:
 
 @dataclass(frozen=True)
 class Plan:
-    """One request: every configuration with every seed."""
+    """One request: every configuration with every seed of its environment."""
 
     configs: list[Config]
-    seeds: range
+    seeds: dict[str, range]  # by environment
     defaults: dict[str, dict[str, Value]]  # the defaults and presets that were in force, by scope
     roots: list[str]  # where the user's own files are looked up
     command: str  # reproduces the plan, given --out
@@ -74,20 +73,19 @@ class Plan:
     @cached_property
     def id(self) -> str:
         """Equal for two plans of the same runs."""
-        runs = [[config.id for config in self.configs], self.seeds.start, self.seeds.stop]
-        return digest(json.dumps(runs).encode())
+        seeds = {env: [seeds.start, seeds.stop] for env, seeds in self.seeds.items()}
+        return digest(json.dumps([[(c.id, c.variant) for c in self.configs], seeds]).encode())
 
     @property
     def runs(self) -> list[RunId]:
-        return [RunId(config.id, seed) for config in self.configs for seed in self.seeds]
+        return [RunId(c.id, seed) for c in self.configs for seed in self.seeds[c.env]]
 
     def to_json(self) -> dict[str, Any]:
         return {
             "created": self.created,
             "command": self.command,
             "provenance": self.provenance,
-            "first_seed": self.seeds.start,
-            "seeds": len(self.seeds),
+            "seeds": {env: [seeds.start, seeds.stop] for env, seeds in self.seeds.items()},
             "roots": self.roots,
             "defaults": {scope: _spell_infinity(values) for scope, values in self.defaults.items()},
             "configs": [config.to_json() for config in self.configs],
@@ -97,7 +95,7 @@ class Plan:
     def from_json(cls, stored: Mapping[str, Any]) -> "Plan":
         return cls(
             configs=[Config.from_json(config) for config in stored["configs"]],
-            seeds=range(stored["first_seed"], stored["first_seed"] + stored["seeds"]),
+            seeds={env: range(*bounds) for env, bounds in stored["seeds"].items()},
             defaults={scope: _read_infinity(old) for scope, old in stored["defaults"].items()},
             roots=stored["roots"],
             command=stored["command"],
@@ -116,7 +114,7 @@ def runs_of(plans: Iterable[Plan]) -> list[RunId]:
     seeds: dict[str, set[int]] = defaultdict(set)
     for plan in plans:
         for config in plan.configs:
-            seeds[config.id].update(plan.seeds)
+            seeds[config.id].update(plan.seeds[config.env])
     return [RunId(config, seed) for config, chosen in seeds.items() for seed in sorted(chosen)]
 
 

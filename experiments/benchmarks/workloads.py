@@ -1,0 +1,77 @@
+"""What is timed. Both sides get the same environment, network, samples, epochs and float32."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+# What Rejax always does, so we do it too.
+COMMON = {"clip_value": True, "bootstrap_timeouts": False, "rollout_length": 128}
+SMALL = {"num_envs": 4, "learning_rate": 2.5e-4}
+MINATAR = {
+    "num_envs": 64,
+    "num_minibatches": 8,
+    "learning_rate": 5e-3,
+    "network.activation": "relu",
+}
+
+
+@dataclass(frozen=True)
+class Workload:
+    env: str
+    seeds: int
+    updates: int
+    changes: dict[str, Any]
+    c_entropy: list[float] = field(default_factory=lambda: [0.01])
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        settings = {
+            "num_epochs": 4,
+            "num_minibatches": 4,
+            "network": "mlp",
+            "network.hidden": "64x64",
+            "network.activation": "tanh",
+            **COMMON,
+            **self.changes,
+        }
+        rollout = settings["num_envs"] * settings["rollout_length"]
+        return {**settings, "total_steps": self.updates * rollout}
+
+    @property
+    def runs(self) -> int:
+        return self.seeds * len(self.c_entropy)
+
+    @property
+    def steps(self) -> int:
+        return self.runs * self.settings["total_steps"]
+
+
+GRID = [0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3]
+WORKLOADS = {
+    "small": Workload("CartPole-v1", 16, 250, SMALL),
+    "minatar": Workload("Breakout-MinAtar", 8, 16, MINATAR),
+    "continuous": Workload("Pendulum-v1", 8, 80, {"num_envs": 16, "learning_rate": 1e-3}),
+    "cnn": Workload(
+        "Breakout-MinAtar", 4, 4, {**MINATAR, "network": "cnn", "network.hidden": "128"}
+    ),
+    "gru": Workload(
+        "CartPole-v1", 8, 30, {**SMALL, "num_envs": 16, "network": "gru", "network.hidden": "64"}
+    ),
+    "wide": Workload("Acrobot-v1", 4, 30, {**SMALL, "num_envs": 16, "network.hidden": "256x256"}),
+    "grid": Workload("CartPole-v1", 8, 97, SMALL, c_entropy=GRID),
+    "1-run": Workload("CartPole-v1", 1, 1000, SMALL),
+    "3-runs": Workload("CartPole-v1", 3, 600, SMALL),
+    "512-runs": Workload("CartPole-v1", 512, 20, SMALL),
+    "odd": Workload(
+        "Acrobot-v1",
+        7,
+        150,
+        {
+            **SMALL,
+            "num_envs": 10,
+            "rollout_length": 75,
+            "num_minibatches": 5,
+            "num_epochs": 3,
+            "network.hidden": "50x70",
+        },
+    ),
+}

@@ -1,0 +1,1 @@
+"""One run of PPO as pure functions. Start reading at train.py."""

@@ -1,0 +1,43 @@
+"""Reduces one update to a few numbers."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ppo_jax.algorithm.config import PPO
+from ppo_jax.algorithm.entropy import BITS_PER_NAT
+from ppo_jax.algorithm.records import Batch, Learner, Losses, Metrics, Rollout
+
+
+def measure(
+    ppo: PPO,
+    learner: Learner,
+    rollout: Rollout,
+    batch: Batch,
+    losses: Losses,
+    gradient_steps: Array,
+    c_entropy: Array | float,
+    learning_rate: Array | float,
+) -> Metrics:
+    policy = rollout.policy.reshape(ppo.rollout_steps, -1)
+    entropy = ppo.task.actions.distribution(policy).entropy().mean()
+    # Returns cannot tell: NaN logits still pick an action, and environments accept it.
+    watched = jax.tree.leaves((learner.weights, losses.grad_norm, entropy))
+    target_variance = batch.target.var()
+    return Metrics(
+        episodes=rollout.ended.sum(),
+        episode_return=rollout.episode_return.mean(where=rollout.ended),
+        episode_length=rollout.episode_length.mean(where=rollout.ended, dtype=jnp.float32),
+        entropy_nats=entropy,
+        entropy_bits=entropy * BITS_PER_NAT,
+        current_c_entropy=jnp.float32(c_entropy),
+        current_learning_rate=jnp.float32(learning_rate),
+        gradient_steps=gradient_steps,
+        explained_variance=jnp.where(
+            target_variance > 0, 1 - batch.advantage.var() / target_variance, jnp.nan
+        ),
+        advantage_std=batch.advantage.std(),
+        diverged=~jnp.isfinite(sum(leaf.sum() for leaf in watched)),
+        **losses._asdict(),
+        **ppo.task.actions.diagnostics(policy),
+    )

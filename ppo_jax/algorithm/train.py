@@ -1,0 +1,69 @@
+"""The training loop."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+
+from ppo_jax.algorithm import normalize
+from ppo_jax.algorithm.advantages import with_advantages
+from ppo_jax.algorithm.config import PPO
+from ppo_jax.algorithm.metrics import measure
+from ppo_jax.algorithm.policy import initial_weights
+from ppo_jax.algorithm.records import Actors, Learner, Metrics, Rollout, TrainState
+from ppo_jax.algorithm.rollout import collect, initial_actors
+from ppo_jax.algorithm.update import optimizer, update
+from ppo_jax.speed.batching import run_by_run
+
+
+@jax.jit
+def init(ppo: PPO, key: jax.Array) -> TrainState:
+    """The state before the first update. All of a run's randomness comes from `key`."""
+    weights_key, env_key, train_key = jax.random.split(key, 3)
+    weights = initial_weights(ppo, weights_key)
+    learner = Learner(
+        weights=weights,
+        optimizer=optimizer(ppo).init(weights.params),
+        entropy_rule=ppo.entropy.init(ppo.c_entropy),
+        return_moments=normalize.no_moments(()),
+    )
+    return TrainState(learner, initial_actors(ppo, env_key), train_key, jnp.int32(0), jnp.bool(0))
+
+
+@partial(jax.jit, static_argnames="num_updates")
+def train(ppo: PPO, state: TrainState, num_updates: int) -> tuple[TrainState, Metrics]:
+    """Advance by `num_updates`. Each metric has a leading axis of that length."""
+    return jax.lax.scan(lambda state, _: step(ppo, state), state, length=num_updates)
+
+
+def step(ppo: PPO, state: TrainState) -> tuple[TrainState, Metrics]:
+    """Collect one rollout, then learn from it."""
+    rollout_key, update_key = jax.random.split(jax.random.fold_in(state.key, state.updates))
+    actors, rollout = collect(ppo, state.learner.weights, state.actors, rollout_key)
+    progress = jnp.minimum(state.updates / ppo.total_updates, 1.0)
+    learner, actors, metrics = learn(ppo, state.learner, actors, rollout, progress, update_key)
+    diverged = state.diverged | metrics.diverged
+    state = TrainState(learner, actors, state.key, state.updates + 1, diverged)
+    return state, metrics.replace(diverged=diverged)
+
+
+@run_by_run
+def learn(
+    ppo: PPO, learner: Learner, actors: Actors, rollout: Rollout, progress: jax.Array, key: jax.Array
+) -> tuple[Learner, Actors, Metrics]:
+    """One PPO update. `progress` runs from 0 to 1 over `total_steps`."""
+    c_entropy = ppo.entropy.coefficient(ppo.c_entropy, progress, learner.entropy_rule)
+    learning_rate = ppo.learning_rate * (1 - progress if ppo.anneal_lr else 1.0)
+
+    learner = normalize.track_returns(ppo, learner, rollout)
+    actors, batch = with_advantages(ppo, learner, actors, rollout, c_entropy)
+    learner, losses, steps = update(
+        ppo, learner, batch, rollout.memory, c_entropy, learning_rate, key
+    )
+    # Only now, so that acting and learning saw the same observations.
+    learner = normalize.track_observations(ppo, learner, rollout)
+
+    level = ppo.task.actions.entropy_level(rollout.policy)
+    learner = learner.replace(entropy_rule=ppo.entropy.update(learner.entropy_rule, level))
+    metrics = measure(ppo, learner, rollout, batch, losses, steps, c_entropy, learning_rate)
+    return learner, actors, metrics

@@ -1,0 +1,53 @@
+"""What gymnax does not say about its own environments."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Facts:
+    # False where the time limit is the task's own end, after which no reward can follow.
+    bootstrap_timeouts: bool = True
+    binary_observations: bool = False
+    # Fields that gymnax stores but never recomputes.
+    derived: dict[str, Callable[[Any], Any]] = field(default_factory=dict)
+    # The steps that an episode needs to reach its only reward.
+    steps_needed: Callable[[Any, Any], int] | None = None
+    note: str = ""
+
+
+TRUE_END = Facts(bootstrap_timeouts=False)
+NEEDS_MEMORY = "Needs memory: use network=gru."
+META_TASK = Facts(bootstrap_timeouts=False, note=NEEDS_MEMORY)
+MINATAR = Facts(binary_observations=True)
+
+FACTS = {
+    "CartPole-v1": Facts(
+        derived={
+            "total_mass": lambda params: params.masscart + params.masspole,
+            "polemass_length": lambda params: params.masspole * params.length,
+        }
+    ),
+    "MarsRover-v0": Facts(note="Built to show what the entropy bonus is for."),
+    "Asterix-MinAtar": MINATAR,
+    "Breakout-MinAtar": MINATAR,
+    "Freeway-MinAtar": MINATAR,  # a fixed length, but the agent cannot see the clock
+    "Seaquest-MinAtar": MINATAR,
+    "SpaceInvaders-MinAtar": MINATAR,
+    "DeepSea-bsuite": Facts(
+        steps_needed=lambda env, params: env.size, note="All seeds share one maze."
+    ),
+    "MemoryChain-bsuite": Facts(
+        steps_needed=lambda env, params: params.memory_length + 1, note=NEEDS_MEMORY
+    ),
+    "UmbrellaChain-bsuite": Facts(steps_needed=lambda env, params: params.chain_length),
+    "DiscountingChain-bsuite": TRUE_END,
+    "MNISTBandit-bsuite": Facts(note="Downloads MNIST."),
+    "SimpleBandit-bsuite": Facts(note="Cannot be learned: every policy scores 0.5."),
+    "MetaMaze-misc": META_TASK,
+    "PointRobot-misc": META_TASK,
+    "BernoulliBandit-misc": META_TASK,
+    "GaussianBandit-misc": META_TASK,
+    "Pong-misc": Facts(note="Doing nothing earns the highest return."),
+}

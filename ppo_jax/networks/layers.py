@@ -1,0 +1,33 @@
+"""The layers that torsos are made of."""
+
+import math
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from ppo_jax.networks.products import product
+
+HIDDEN_GAIN = math.sqrt(2)
+
+
+class Dense(nn.Module):
+    """An affine layer with orthogonal initial weights."""
+
+    width: int
+    gain: float = HIDDEN_GAIN
+
+    @nn.compact
+    def __call__(self, inputs: jax.Array) -> jax.Array:
+        """[batch, features] -> [batch, width]"""
+        shape = (inputs.shape[-1], self.width)
+        kernel = self.param("kernel", nn.initializers.orthogonal(self.gain), shape, jnp.float32)
+        bias = self.param("bias", nn.initializers.zeros, (self.width,), jnp.float32)
+        return product(inputs, kernel) + bias[None]
+
+
+def flatten(observation: Any) -> jax.Array:
+    """A pytree of [batch, ...] -> [batch, features]"""
+    leaves = jax.tree.leaves(observation)
+    return jnp.concatenate([leaf.reshape(len(leaf), -1) for leaf in leaves], axis=1)

@@ -1,0 +1,1 @@
+"""From what a user gave to the full settings of a run."""

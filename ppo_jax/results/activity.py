@@ -1,0 +1,45 @@
+"""Heartbeats, by which `status` tells a running run from an abandoned one. Never used as locks."""
+
+import json
+import os
+import socket
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+
+from ppo_jax.results.files import write_text
+from ppo_jax.results.folder import Folder
+from ppo_jax.results.plans import RunId
+
+BEAT_SECONDS = 10
+SILENT_FOR_SECONDS = 90  # network file systems may show a file a minute late
+
+
+class Heartbeat:
+    """Says which runs this process is training."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._who = {"host": socket.gethostname(), "pid": os.getpid()}
+        self._path = folder.path / "activity" / "{host}-{pid}.json".format(**self._who)
+        self._last = -float("inf")
+
+    def beat(self, runs: Iterable[RunId]) -> None:
+        if time.monotonic() - self._last > BEAT_SECONDS:
+            write_text(self._path, json.dumps({**self._who, "at": time.time(), "runs": [*runs]}))
+            self._last = time.monotonic()
+
+    def end(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+
+def running_runs(folder: Folder) -> set[RunId]:
+    running: set[RunId] = set()
+    for path in folder.path.glob("activity/*.json"):
+        with suppress(OSError, ValueError, KeyError):
+            beat = json.loads(path.read_bytes())
+            is_dead = beat["host"] == socket.gethostname() and not psutil.pid_exists(beat["pid"])
+            if not is_dead and time.time() - beat["at"] < SILENT_FOR_SECONDS:
+                running.update(RunId(*run) for run in beat["runs"])
+    return running

@@ -1,0 +1,99 @@
+"""Finds a user's class from `file.py:Class` or `package.module:Class`."""
+
+import hashlib
+import importlib
+import inspect
+import sys
+import traceback
+import types
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from ppo_jax.errors import InputError, did_you_mean
+
+# Classes handed over as objects, such as those of a notebook, which no import would find.
+_given_classes: dict[str, type] = {}
+
+
+def is_reference(text: str) -> bool:
+    return ":" in text or text.endswith(".py")
+
+
+def reference_to(cls: type) -> str:
+    reference = f"{cls.__module__}:{cls.__qualname__}"
+    _given_classes[reference] = cls
+    return reference
+
+
+def load_class(reference: str, roots: Sequence[str] = ()) -> type:
+    """Import the class. Relative names are looked up in `roots`, then in the working folder."""
+    if reference in _given_classes:
+        return _given_classes[reference]
+    source, _, name = reference.rpartition(":")
+    if not source or not name or name.endswith(".py"):
+        raise InputError(f"{reference} must name a class, as in my_file.py:MyClass.")
+    try:
+        module = _import(source, [*roots, str(Path.cwd())])
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"Cannot import {source}: {describe(error)}") from error
+    found = getattr(module, name, None)
+    if not isinstance(found, type):
+        classes = [key for key, value in vars(module).items() if isinstance(value, type)]
+        raise InputError(f"{source} has no class {name}.{did_you_mean(name, classes)}")
+    return found
+
+
+def locate(source: str, roots: Sequence[str]) -> Path | None:
+    """The file of a `file.py` or of a module that lies in one of `roots`."""
+    if source.endswith(".py"):
+        candidates = [Path(source).expanduser()]
+    else:
+        top = source.partition(".")[0]
+        candidates = [Path(f"{top}.py"), Path(top)]
+    paths = (Path(root, candidate) for root in roots for candidate in candidates)
+    return next((path.resolve() for path in paths if path.exists()), None)
+
+
+def source_digest(cls: type) -> str:
+    """Changes when the file that defines the class does."""
+    try:
+        return hashlib.sha256(Path(inspect.getfile(cls)).read_bytes()).hexdigest()[:12]
+    except (OSError, TypeError):  # defined at a prompt
+        return "unknown"
+
+
+def describe(error: Exception) -> str:
+    """An error in a user's code in one line, with the last place outside the libraries."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if "site-packages" not in frame.filename
+        and not frame.filename.startswith(("<", sys.base_prefix, str(Path(__file__).parents[1])))
+    ]
+    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}{place}"
+
+
+def _import(source: str, roots: Sequence[str]) -> types.ModuleType:
+    path = locate(source, roots)
+    if path and str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # so that it can import its neighbours
+    if not source.endswith(".py"):
+        return importlib.import_module(source)
+    if path is None:
+        raise InputError(f"There is no file {source} in {' or '.join(dict.fromkeys(roots))}.")
+    return _run_file(path, path.read_bytes())
+
+
+@cache
+def _run_file(path: Path, content: bytes) -> types.ModuleType:
+    """Keyed by content, so that an edit takes effect in a long-lived notebook."""
+    name = f"{path.stem}_{hashlib.sha256(bytes(path) + content).hexdigest()[:8]}"
+    module = sys.modules[name] = types.ModuleType(name)
+    module.__file__ = str(path)
+    exec(compile(content, path, "exec"), vars(module))
+    return module

@@ -1,0 +1,99 @@
+"""Reads one value, as people type it, into its canonical form."""
+
+import math
+import numbers
+import re
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import numpy as np
+
+Value = float | int | bool | str
+
+SUFFIXES = {"k": 10**3, "m": 10**6, "b": 10**9}
+TRUE, FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+FLOAT32 = np.finfo(np.float32)
+MAX_LAYERS, MAX_LAYER_WIDTH = 64, 16_384
+
+
+def read_float(given: Any) -> float:
+    number = _read_number(given)
+    if number.is_finite() and number and not FLOAT32.tiny <= abs(float(number)) <= FLOAT32.max:
+        raise ValueError("a number that float32 can hold")
+    return float(number) + 0.0  # -0.0 would be another run than 0.0
+
+
+def read_int(given: Any) -> int:
+    number = _read_number(given)
+    if not number.is_finite() or number.adjusted() > 18 or number != number.to_integral_value():
+        raise ValueError("a whole number below 1e19")
+    return int(number)
+
+
+def read_bool(given: Any) -> bool:
+    word = str(given).strip().lower()
+    if word not in TRUE + FALSE:
+        raise ValueError("true or false")
+    return word in TRUE
+
+
+def read_layers(given: Any) -> str:
+    """Layer widths, as `64x64`."""
+    listed = isinstance(given, list | tuple)
+    pieces = given if listed else re.split("[xX\N{MULTIPLICATION SIGN}]", str(given))
+    try:
+        widths = [read_int(piece) for piece in pieces]
+    except ValueError:
+        widths = []
+    if not 0 < len(widths) <= MAX_LAYERS or not all(0 < w <= MAX_LAYER_WIDTH for w in widths):
+        raise ValueError(f"up to {MAX_LAYERS} layer widths from 1 to {MAX_LAYER_WIDTH}, as 64x64")
+    return "x".join(map(str, widths))
+
+
+def read_text(given: Any) -> str:
+    if not isinstance(given, str):
+        raise ValueError("text")
+    return given.strip()
+
+
+def read_untyped(given: Any) -> Value:
+    """For an argument that declares no type: the narrowest reading that fits."""
+    if isinstance(given, bool | int | float):
+        return given
+    text = read_text(given)
+    if text.lower() in ("true", "false"):
+        return read_bool(text)
+    try:
+        return read_float(text) if "." in text else read_int(text)
+    except ValueError:
+        try:
+            return read_float(text)
+        except ValueError:
+            return text
+
+
+def show(value: Any) -> str:
+    """The shortest text that reads back as the same value."""
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, float) and math.isfinite(value):
+        return repr(float(value)).removesuffix(".0")
+    return str(value)
+
+
+def _read_number(given: Any) -> Decimal:
+    if isinstance(given, bool | np.bool_):
+        raise ValueError("a number")
+    if hasattr(given, "dtype") and np.ndim(given) == 0:
+        given = np.asarray(given)[()]  # its text is the shortest that its own precision needs
+    if not isinstance(given, str | numbers.Real):
+        raise ValueError("a number")
+    text = str(given).strip().lower().replace("\N{MINUS SIGN}", "-")
+    scale = SUFFIXES.get(text[-1:], 1)
+    try:
+        number = Decimal(text[:-1]) * scale if scale > 1 else Decimal(text)
+    except (InvalidOperation, ArithmeticError):
+        raise ValueError("a number") from None
+    if number.is_nan():
+        raise ValueError("a number")
+    return number

@@ -1,0 +1,1 @@
+"""Each speed trick, behind one function that computes what the plain form would."""

@@ -1,0 +1,26 @@
+"""How a function is mapped over the runs of a block."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def on_cpu() -> bool:
+    """Whether what is being traced will run on a CPU. It only ever chooses between equal forms."""
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return (getattr(device, "platform", device) or jax.default_backend()) == "cpu"
+
+
+def run_by_run(function: Function) -> Function:
+    """Under vmap on a CPU, loop over the runs, so that each one's arrays stay in the cache."""
+    looped = jax.custom_batching.sequential_vmap(function)
+
+    @functools.wraps(function)
+    def choose(*arguments: Any) -> Any:
+        return (looped if on_cpu() else function)(*arguments)
+
+    return choose  # type: ignore[return-value]

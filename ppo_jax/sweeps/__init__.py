@@ -1,0 +1,1 @@
+"""Many runs: planning them, training them on every core or GPU, and resuming them."""

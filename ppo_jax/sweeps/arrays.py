@@ -1,0 +1,66 @@
+"""Pytrees as named NumPy arrays, and back."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import jax
+import numpy as np
+
+from ppo_jax.algorithm.records import Metrics
+from ppo_jax.errors import RunError
+
+
+def to_arrays(tree: Any, prefix: str) -> dict[str, np.ndarray]:
+    return {prefix + name: _to_array(leaf) for name, leaf in _named(tree).items()}
+
+
+def from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, like: Any) -> Any:
+    """The inverse of `to_arrays`, which insists on the names, shapes and dtypes of `like`."""
+    stored = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+    expected = _named(like)
+    leaves = [_from_array(stored[name], leaf) for name, leaf in expected.items() if name in stored]
+    found = dict(zip((name for name in expected if name in stored), leaves, strict=True))
+    for name in stored.keys() | expected.keys():
+        have, want = found.get(name), expected.get(name)
+        if have is None or want is None or (have.shape, have.dtype) != (want.shape, want.dtype):
+            raise RunError(
+                f"The stored {name} does not fit today's code: the environment or network has "
+                "changed. Go back to the code that stored it, or use a new folder."
+            )
+    return jax.tree.unflatten(jax.tree.structure(like), leaves)
+
+
+def metric_columns(metrics: Metrics) -> dict[str, np.ndarray]:
+    """Metrics with leading axes [runs, updates], as one such array a column of the curves."""
+    columns = {}
+    for field in fields(metrics):
+        if (values := getattr(metrics, field.name)) is None:
+            continue
+        values = np.asarray(values)
+        if values.ndim == 2:
+            columns[field.name] = values
+        else:
+            columns |= {f"{field.name}_{i}": values[..., i] for i in range(values.shape[2])}
+    return columns
+
+
+def _named(tree: Any) -> dict[str, Any]:
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/"): leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _to_array(leaf: Any) -> np.ndarray:
+    return np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+
+
+def _from_array(array: np.ndarray, like: Any) -> Any:
+    if _is_key(like):
+        return jax.random.wrap_key_data(array, dtype=like.dtype)
+    return array.view(like.dtype) if array.dtype.kind == "V" else array  # .npy forgets bfloat16

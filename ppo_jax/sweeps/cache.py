@@ -1,0 +1,69 @@
+"""Turns JAX's persistent compilation cache on for the length of a sweep, and keeps it sound."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import jax
+import platformdirs
+from jax.experimental.compilation_cache.compilation_cache import reset_cache
+
+MAX_BYTES = 2**30
+UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '(\w+)'")
+
+
+@contextmanager
+def compilation_cache() -> Iterator[None]:
+    """Uses the folder that JAX was given, or else one in the user's cache folder."""
+    with ExitStack() as undo:
+        changes: dict[str, Any] = {"jax_persistent_cache_min_compile_time_secs": 0.0}
+        if not jax.config.values["jax_compilation_cache_dir"] and (directory := _own_directory()):
+            changes["jax_compilation_cache_dir"] = str(directory)
+            # JAX prefers zstandard if that is installed, but only its zlib entries have a checksum.
+            undo.enter_context(mock.patch("jax._src.compilation_cache.zstandard", None))
+        for name, value in changes.items():
+            undo.callback(jax.config.update, name, jax.config.values[name])
+            jax.config.update(name, value)
+        reset_cache()
+        undo.callback(reset_cache)
+        undo.enter_context(_dropping_unreadable_entries())
+        yield
+
+
+def _own_directory() -> Path | None:
+    """None if it cannot be written, as in a read-only home."""
+    directory = platformdirs.user_cache_path("ppo_jax") / "programs"
+    with suppress(OSError):
+        directory.mkdir(parents=True, exist_ok=True)
+        entries = [(path.stat(), path) for path in directory.iterdir()]
+        size = 0
+        for stat, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+            size += stat.st_size
+            if size > MAX_BYTES:
+                path.unlink()
+    return directory if os.access(directory, os.W_OK) else None
+
+
+@contextmanager
+def _dropping_unreadable_entries() -> Iterator[None]:
+    """JAX compiles around a damaged entry, but never replaces it. Its warning names no key."""
+    show = warnings.showwarning
+
+    def show_or_repair(message: Warning | str, *details: Any, **more: Any) -> None:
+        if match := UNREADABLE.match(str(message)):
+            directory = Path(jax.config.values["jax_compilation_cache_dir"] or "")
+            for path in directory.glob(f"{match[1]}-*-cache"):
+                with suppress(OSError):
+                    path.unlink()
+            message = UserWarning("An entry of the compilation cache was damaged; compiling it again.")
+        show(message, *details, **more)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", UNREADABLE.pattern)
+        warnings.showwarning = show_or_repair
+        yield

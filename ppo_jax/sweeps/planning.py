@@ -1,0 +1,177 @@
+"""Turns a Sweep into a Plan. Everything that a user can get wrong is refused here."""
+
+import itertools
+import math
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ppo_jax.algorithm.config import PPO, resolver_for
+from ppo_jax.envs.catalog import canonical_name
+from ppo_jax.errors import InputError
+from ppo_jax.resolving.names import canonical_setting
+from ppo_jax.resolving.resolver import Resolver
+from ppo_jax.results.plans import Config, Plan, configs_of
+from ppo_jax.settings.declare import Setting
+from ppo_jax.settings.values import show
+from ppo_jax.sweeps import provenance, ranges
+from ppo_jax.sweeps.memory import check_fits_limit
+from ppo_jax.sweeps.sweep import Sweep
+
+MAX_RUNS = 1_000_000
+MAX_CONFIGS = 100_000
+MAX_SEED = 2**31 - 1
+
+SEEDS = Setting("seeds", int, 1, at_least=1)
+FIRST_SEED = Setting("first_seed", int, 0, at_least=0, at_most=MAX_SEED)
+SAMPLES = Setting("samples", int, 16, at_least=1, at_most=MAX_CONFIGS)
+
+
+def make_plan(sweep: Sweep, earlier: Sequence[Plan] = ()) -> Plan:
+    """`earlier` are the plans already in the folder, whose defaults and presets still hold."""
+    try:
+        return _make_plan(sweep, earlier)
+    except InputError as error:
+        if sweep.file is None:
+            raise
+        raise InputError(f"{sweep.file}: {error}") from error.__cause__
+
+
+def _make_plan(sweep: Sweep, earlier: Sequence[Plan]) -> Plan:
+    roots = [str(sweep.file.resolve().parent)] if sweep.file else []
+    roots = list(dict.fromkeys([*roots, str(Path.cwd())]))
+    stored = {scope: old for plan in reversed(earlier) for scope, old in plan.defaults.items()}
+    resolver = resolver_for(sweep.preset, roots, stored)
+
+    per_env = _per_env(sweep)
+    seeds = {env: _seeds(sweep, own.pop("seeds", sweep.seeds)) for env, own in per_env.items()}
+    points = _points(sweep, per_env, sum(map(len, seeds.values())))
+    configs: dict[str, Config] = {}
+    for env, own in per_env.items():
+        for variant, given in points:
+            resolved = resolver.resolve(env, {**_table(sweep.settings), **own, **given})
+            check_fits_limit(resolved.built)
+            config = Config(env, resolved.settings, resolved.env_defaults, variant)
+            if (twin := configs.setdefault(config.id, config)).variant != variant:
+                raise InputError(f"Variants {twin.variant} and {variant} have the same settings.")
+    resolver.check_all_used()
+    return Plan(
+        configs=list(_as_stored(configs.values(), earlier, resolver)),
+        seeds=seeds,
+        defaults=resolver.defaults,
+        roots=roots,
+        command=sweep.command or _command(sweep),
+        created=datetime.now(UTC).isoformat(),
+        provenance=provenance.of_plan(),
+    )
+
+
+def _table(table: Mapping[str, Any]) -> dict[str, Any]:
+    named = {canonical_setting(name): value for name, value in table.items()}
+    if len(named) < len(table):
+        raise InputError(f"A setting is given twice among {', '.join(table)}.")
+    return named
+
+
+def _per_env(sweep: Sweep) -> dict[str, dict[str, Any]]:
+    per_env: dict[str, dict[str, Any]] = {canonical_name(env): {} for env in sweep.envs}
+    if not per_env:
+        raise InputError("Name at least one environment. `ppo-jax envs` lists them.")
+    for env, table in sweep.per_env.items():
+        if canonical_name(env) not in per_env:
+            raise InputError(f"per_env names {env}, which is not among the environments.")
+        per_env[canonical_name(env)] = _table(table)
+    return per_env
+
+
+def _seeds(sweep: Sweep, count: Any) -> range:
+    first = int(FIRST_SEED.read(sweep.first_seed))
+    seeds = range(first, first + int(SEEDS.read(count)))
+    if len(seeds) <= MAX_RUNS and seeds[-1] > MAX_SEED:
+        raise InputError(f"The last seed would be {seeds[-1]}; the limit is {MAX_SEED}.")
+    return seeds
+
+
+def split_grid(grid: Mapping[str, Any]) -> tuple[dict[str, list[Any]], dict[str, ranges.Range]]:
+    """The axes that list their values, and those that give a range."""
+    listed, ranged = {}, {}
+    for name, given in _table(grid).items():
+        if isinstance(given, range) and len(given) > MAX_CONFIGS:
+            raise InputError(f"{name} has {len(given):,} values; the limit is {MAX_CONFIGS:,}.")
+        is_list = isinstance(given, list | tuple | range) or np.ndim(given) == 1
+        values = list(given) if is_list else [given]
+        if not values:
+            raise InputError(f"{name} has no values.")
+        if len(values) == 1 and (span := ranges.read_range(name, values[0])):
+            ranged[name] = span
+        else:
+            listed[name] = values
+    return listed, ranged
+
+
+def _points(
+    sweep: Sweep, per_env: Mapping[str, Mapping[str, Any]], seeds_a_point: int
+) -> list[tuple[str, dict[str, Any]]]:
+    """The variant's name and the settings of each point of the sweep."""
+    listed, ranged = split_grid(sweep.grid)
+    variants = {str(name): _table(table) for name, table in sweep.variants.items()} or {"": {}}
+    for table in (_table(sweep.settings), *variants.values(), *per_env.values()):
+        for name in table.keys() & (listed.keys() | ranged.keys()):
+            raise InputError(f"{name} is both an axis of the grid and a fixed setting.")
+
+    samples = int(SAMPLES.read(sweep.samples)) if ranged else 1
+    count = len(variants) * samples * math.prod(map(len, listed.values()))
+    if count * seeds_a_point > MAX_RUNS or count * len(per_env) > MAX_CONFIGS:
+        raise InputError(
+            f"This is {count * seeds_a_point:,} runs of {count * len(per_env):,} settings. "
+            f"The limit is {MAX_RUNS:,} runs and {MAX_CONFIGS:,} settings."
+        )
+    drawn = ranges.sample(ranged, samples)
+    return [
+        (variant, {**table, **dict(zip(listed, values, strict=True)), **point})
+        for variant, table in variants.items()
+        for values in itertools.product(*listed.values())
+        for point in drawn
+    ]
+
+
+def _as_stored(
+    configs: Iterable[Config], earlier: Sequence[Plan], resolver: Resolver[PPO]
+) -> Iterator[Config]:
+    """A run that was stored before some setting existed is the run with that at its default."""
+    stored = configs_of(earlier)
+    shapes = {frozenset(config.settings) for config in stored.values()}
+    for config in configs:
+        for names in shapes if config.id not in stored else ():
+            then = replace(config, settings={k: v for k, v in config.settings.items() if k in names})
+            if then.id in stored and resolver.with_defaults(then.settings) == config.settings:
+                config = then
+                break
+        yield config
+
+
+def _command(sweep: Sweep) -> str:
+    """The command line for a sweep that was made in Python, or failing that its Python."""
+    if sweep.variants or sweep.per_env:
+        return f"ppo_jax.run({sweep!r})"
+    listed, ranged = split_grid(sweep.grid)
+    words = [",".join(map(canonical_name, sweep.envs))]
+    for name, values in ({k: [v] for k, v in _table(sweep.settings).items()} | listed).items():
+        words.append(f"{name}={','.join(map(_as_typed, values))}")
+    words += [f"{name}={r.kind}({show(r.low)},{show(r.high)})" for name, r in ranged.items()]
+    words += ["--seeds", str(sweep.seeds)]
+    words += ["--first-seed", str(sweep.first_seed)] if sweep.first_seed else []
+    words += ["--samples", str(sweep.samples)] if ranged else []
+    words += ["--preset", "none"] if str(sweep.preset).lower() == "none" else []
+    return shlex.join(["ppo-jax", "run", *words])
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, type):
+        return canonical_name(value)
+    return "x".join(map(show, value)) if isinstance(value, list | tuple) else show(value)

@@ -1,0 +1,122 @@
+"""The compiled form of a block: the algorithm, vmapped over runs."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ppo_jax.algorithm.config import PPO
+from ppo_jax.algorithm.evaluate import evaluate
+from ppo_jax.algorithm.records import Evaluation, Metrics, TrainState, Weights
+from ppo_jax.algorithm.train import init, step
+from ppo_jax.speed.compiler import compiler_options
+
+MAX_CHUNK = 128  # updates between two visits to the host
+EVALUATION_STREAM = 2**32 - 1  # above the number of any update
+
+# Whatever runs here cannot be interrupted, so workers wait for it rather than call it.
+background = ThreadPoolExecutor(max_workers=256, thread_name_prefix="ppo_jax")
+_lock = threading.Lock()
+
+
+def start_runs(ppo: PPO, seed: jax.Array) -> TrainState:
+    return init(ppo, jax.random.PRNGKey(seed))
+
+
+def advance_runs(ppo: PPO, state: TrainState, count: jax.Array) -> tuple[TrainState, Metrics]:
+    """`train`, but with a traced number of updates, so that any chunk runs the same machine code.
+
+    The first `count` rows of the metrics [MAX_CHUNK, ...] are filled.
+    """
+    traced_once = jax.jit(step)
+
+    def advance(row: jax.Array, carry: tuple[TrainState, Metrics]) -> tuple[TrainState, Metrics]:
+        state, metrics = traced_once(ppo, carry[0])
+        return state, jax.tree.map(lambda rows, x: rows.at[row].set(x), carry[1], metrics)
+
+    shapes = traced_once.eval_shape(ppo, state)[1]
+    blank = jax.tree.map(lambda x: jnp.zeros((MAX_CHUNK, *x.shape), x.dtype), shapes)
+    return jax.lax.fori_loop(0, count, advance, (state, blank))
+
+
+def score_runs(ppo: PPO, state: TrainState) -> Evaluation:
+    """A diverged run plays with all weights at zero, which is the random policy."""
+    weights: Weights = state.learner.weights
+    weights = jax.tree.map(lambda x: jnp.where(state.diverged, 0, x), weights)
+    return evaluate(ppo, weights, jax.random.fold_in(state.key, np.uint32(EVALUATION_STREAM)))
+
+
+def signature(ppo: PPO) -> tuple[Any, ...]:
+    """Equal for two PPOs that can share a compiled program."""
+    leaves, structure = jax.tree.flatten(ppo)
+    return structure, tuple(getattr(leaf, "shape", ()) for leaf in leaves)
+
+
+def stack(ppos: Sequence[PPO]) -> PPO:
+    """One PPO whose leaves have a leading axis of runs."""
+
+    def stacked(*leaves: Any) -> np.ndarray:
+        array = np.stack(leaves)
+        return array.astype({"float64": np.float32, "int64": np.int32}.get(array.dtype.name, array.dtype))
+
+    return jax.tree.map(stacked, *ppos)
+
+
+class Program:
+    """Compiles `start`, `advance` and `score` in the background, for blocks of one shape."""
+
+    def __init__(self, structure: Any, leaves: tuple[Any, ...], device: jax.Device) -> None:
+        self._device = device
+        ppos = structure.unflatten(leaves)
+        seeds = jax.ShapeDtypeStruct(leaves[0].shape[:1], np.uint32)
+        count = jax.ShapeDtypeStruct((), np.int32)
+        start = background.submit(self._trace, jax.vmap(start_runs), ppos, seeds)
+        self.state_shapes: Future[TrainState] = background.submit(lambda: start.result().out_info)
+
+        def then(function: Callable[..., Any], *more: Any) -> Future[Any]:
+            def build() -> Any:
+                return self._compile(self._trace(function, ppos, self.state_shapes.result(), *more))
+
+            return background.submit(build)
+
+        self.advance = then(jax.vmap(advance_runs, in_axes=(0, 0, None)), count)
+        self.start = background.submit(lambda: self._compile(start.result()))
+        self.score = then(jax.vmap(score_runs))
+
+    def bytes_needed(self) -> int:
+        """Call once `advance` is compiled."""
+        need = self.advance.result().memory_analysis()
+        return need.argument_size_in_bytes + need.output_size_in_bytes + need.temp_size_in_bytes
+
+    def _trace(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        on_device = jax.sharding.SingleDeviceSharding(self._device)
+        shapes = jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=on_device), arguments
+        )
+        # Tracing holds the GIL anyway; in turn, the first program can start compiling sooner.
+        with _lock, jax.default_device(self._device):
+            return jax.jit(function).lower(*shapes)
+
+    def _compile(self, lowered: Any) -> Any:
+        return lowered.compile(compiler_options(self._device.platform))
+
+
+_program = lru_cache(maxsize=64)(Program)
+_cache_lock = threading.Lock()
+
+
+def program_for(ppos: PPO, device: jax.Device) -> Program:
+    """The program for a stacked PPO, made at most once however many workers ask."""
+    leaves, structure = jax.tree.flatten(ppos)
+    shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+    with _cache_lock:
+        return _program(structure, shapes, device)
+
+
+def forget_programs() -> None:
+    _program.cache_clear()

@@ -1,0 +1,67 @@
+"""Ranges of a setting, such as `log(1e-4, 1e-2)`, and quasi-random samples from them."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ppo_jax.errors import InputError
+from ppo_jax.settings.values import read_float
+
+PATTERN = re.compile(r"\s*(\w+)\s*\((.*)\)\s*")
+KINDS = ("log", "uniform", "int")
+
+
+@dataclass(frozen=True)
+class Range:
+    kind: str
+    low: float
+    high: float
+
+    def at(self, share: float) -> float | int:
+        """The value at `share`, from 0 to 1, of the way."""
+        if self.kind == "int":
+            return min(math.floor(self.low + share * (self.high + 1 - self.low)), int(self.high))
+        if self.kind == "log":
+            return self.tidy(self.low * (self.high / self.low) ** share)
+        return self.tidy(self.low + share * (self.high - self.low))
+
+    def tidy(self, value: float) -> float:
+        """Few enough digits to read and retype, and enough to tell the range's values apart."""
+        narrowness = max(abs(self.low), abs(self.high)) / (self.high - self.low)
+        digits = 3 + max(round(math.log10(narrowness)), 0)
+        return min(max(float(f"{value:.{digits}g}"), self.low), self.high)
+
+
+def read_range(name: str, given: Any) -> Range | None:
+    """The range that `given` spells, or None if it is something else."""
+    match = PATTERN.fullmatch(given) if isinstance(given, str) else None
+    if match is None:
+        return None
+    try:
+        kind, (low, high) = match[1].lower(), map(read_float, match[2].split(","))
+    except ValueError:
+        kind, low, high = "", 0, 0
+    if kind not in KINDS or not -math.inf < low < high < math.inf:
+        raise InputError(
+            f"{name}={given} is no range. Write log(low, high), uniform(low, high) or "
+            "int(low, high), with low below high."
+        )
+    if (kind == "log" and low <= 0) or (kind == "int" and (low % 1 or high % 1)):
+        needs = "bounds above 0" if kind == "log" else "whole numbers"
+        raise InputError(f"{name}={given}: {kind} needs {needs}.")
+    return Range(kind, low, high)
+
+
+def sample(ranges: Mapping[str, Range], count: int) -> list[dict[str, Any]]:
+    """The first points of a fixed Halton sequence, so that asking for more extends a sample."""
+    if not ranges:
+        return [{}]
+    from scipy.stats import qmc
+
+    names = sorted(ranges)
+    return [
+        {name: ranges[name].at(share) for name, share in zip(names, point, strict=True)}
+        for point in qmc.Halton(len(names), rng=0).random(count).tolist()
+    ]

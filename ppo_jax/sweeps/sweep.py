@@ -1,0 +1,118 @@
+"""What a user asks for."""
+
+import os
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ppo_jax.errors import InputError, did_you_mean
+from ppo_jax.resolving.names import canonical_setting
+
+MAX_FILE_BYTES = 2**20
+OPTIONS = ("env", "seeds", "first_seed", "samples", "preset")
+TABLES = ("settings", "grid", "variants", "per_env")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Every environment, times every variant, times every point of the grid, times every seed.
+
+    Attributes:
+        env: A name, a class or `file.py:Class`, or a list of these.
+        grid: A list of values for each axis, or a range such as `"log(1e-4, 1e-2)"`.
+        seeds: How many seeds, counting from `first_seed`.
+        settings: Values for every run.
+        variants: Named sets of settings, which outrank `settings`.
+        per_env: Settings, and perhaps `seeds`, for single environments. They outrank `settings`.
+        samples: How many quasi-random points to draw from the ranges in `grid`.
+        preset: `"auto"` for each environment's preset, or `"none"`.
+    """
+
+    env: Any
+    grid: Mapping[str, Any] = field(default_factory=dict)
+    seeds: int = 1
+    _: KW_ONLY
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    variants: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    per_env: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    first_seed: int = 0
+    samples: int = 16
+    preset: str | None = "auto"
+    file: Path | None = None  # that it was read from
+    command: str = ""  # that it was typed as
+
+    @property
+    def envs(self) -> list[Any]:
+        if isinstance(self.env, str):
+            return [name for name in self.env.split(",") if name.strip()]
+        return list(self.env) if isinstance(self.env, list | tuple) else [self.env]
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str]) -> "Sweep":
+        """Read an experiment file; docs/sweeps.md describes them."""
+        path = Path(path)
+        try:
+            return cls(**_fields_of(_read_toml(path)), file=path)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def overridden(self, values: Mapping[str, Sequence[Any] | str]) -> "Sweep":
+        """With these axes in place of whatever it says about the same settings."""
+
+        def others(table: Mapping[str, Any]) -> dict[str, Any]:
+            return {k: v for k, v in table.items() if canonical_setting(k) not in values}
+
+        return replace(
+            self,
+            grid={**others(self.grid), **values},
+            settings=others(self.settings),
+            variants={name: others(table) for name, table in self.variants.items()},
+            per_env={name: others(table) for name, table in self.per_env.items()},
+        )
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError("an experiment file can be at most 1 MiB.")
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{error.strerror}.") from None
+    except UnicodeError:
+        raise InputError("this is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        hint = "Text needs straight quotes, as in \"100k\", and a decimal needs a digit first: 0.01."
+        if "overwrite" in str(error) or "Cannot" in str(error):
+            hint = 'Give each key once. Beside `network`, write "network.hidden" in quotes.'
+        raise InputError(f"{error}. {hint}") from None
+
+
+def _fields_of(document: dict[str, Any]) -> dict[str, Any]:
+    fields = {canonical_setting(key): value for key, value in document.items()}
+    for key, value in fields.items():
+        if key not in OPTIONS + TABLES:
+            hint = did_you_mean(key, OPTIONS + TABLES)
+            raise InputError(f"unknown key {key}.{hint} Settings go under [settings] or [grid].")
+        if isinstance(value, dict) != (key in TABLES):
+            raise InputError(f"{key} must {'' if key in TABLES else 'not '}be a table.")
+    if "env" not in fields:
+        raise InputError('it names no environment. Begin it with a line like env = "CartPole-v1".')
+    for key in fields.keys() & {"settings", "grid"}:
+        fields[key] = dict(_dotted(fields[key]))
+    for key in fields.keys() & {"variants", "per_env"}:
+        for name, table in fields[key].items():
+            if not isinstance(table, dict):
+                raise InputError(f"{key}.{name} must be a table of settings.")
+            fields[key][name] = dict(_dotted(table))
+    return fields
+
+
+def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads `network.hidden = ...` as a table inside a table."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
