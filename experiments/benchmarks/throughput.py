@@ -70,7 +70,7 @@ def measured_flops(workers: int) -> float:
 
     @jax.jit
     def chain(x):
-        return jax.lax.fori_loop(0, repeats, lambda _, y: jax.lax.dot(y, x, "highest"), x)
+        return jax.lax.fori_loop(0, repeats, lambda _, y: jax.lax.dot(y, x, precision="highest"), x)
 
     def all_at_once() -> None:
         with ThreadPoolExecutor(workers) as pool:

@@ -6,7 +6,7 @@ from jax import Array
 
 from ppo_jax.algorithm import normalize
 from ppo_jax.algorithm.config import PPO
-from ppo_jax.algorithm.policy import values
+from ppo_jax.algorithm.policy import for_learning, values
 from ppo_jax.algorithm.records import Actors, Batch, Learner, Rollout, Weights
 from ppo_jax.envs.observations import Packed
 
@@ -41,10 +41,8 @@ def with_advantages(
     ppo: PPO, learner: Learner, actors: Actors, rollout: Rollout, c_entropy: Array
 ) -> tuple[Actors, Batch]:
     """Run the critic over a rollout. Also hands its memory on to the next one."""
-    weights = learner.weights
-    value, memories = values(
-        ppo, weights, rollout.observation, rollout.memory.critic, rollout.starts
-    )
+    weights, observation = learner.weights, for_learning(ppo, rollout.observation)
+    value, memories = values(ppo, weights, observation, rollout.memory.critic, rollout.starts)
     last_value = _value_now(ppo, weights, actors.observation, memories[-1])
     next_value = jnp.concatenate([value[1:], last_value[None]])
     if ppo.bootstrap_timeouts:
@@ -59,7 +57,7 @@ def with_advantages(
         reward, value, next_value, terminated, rollout.truncated, ppo.gamma, ppo.gae_lambda
     )
     batch = Batch(
-        observation=rollout.observation,
+        observation=observation,
         starts=rollout.starts,
         policy=rollout.policy,
         sample=rollout.sample,

@@ -10,6 +10,7 @@ from ppo_jax.algorithm.config import PPO
 from ppo_jax.algorithm.policy import weights_of
 from ppo_jax.algorithm.records import Actors, Evaluation, TrainState, Weights
 from ppo_jax.algorithm.rollout import act, initial_actors
+from ppo_jax.speed.keys import EVALUATION_STREAM, stream
 
 # Ends an episode that its environment never would; a longer time limit of its own holds.
 MAX_EPISODE_STEPS = 100_000
@@ -32,7 +33,7 @@ def evaluate(ppo: PPO, state: TrainState | Weights, key: Array) -> Evaluation:
     episodes = 2 * ppo.eval_episodes
     is_sampled = jnp.arange(episodes) < ppo.eval_episodes
     limit = jnp.maximum(getattr(ppo.task.params, "max_steps_in_episode", 0), MAX_EPISODE_STEPS)
-    reset_key, play_key = jax.random.split(key)
+    reset_key, play_key = jax.random.split(stream(key, EVALUATION_STREAM))
 
     def play(now: Playing) -> Playing:
         action_key, env_key = jax.random.split(jax.random.fold_in(play_key, now.steps))

@@ -1,8 +1,8 @@
 """Reduces one update to a few numbers."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
 from ppo_jax.algorithm.config import PPO
 from ppo_jax.algorithm.entropy import BITS_PER_NAT
@@ -22,7 +22,7 @@ def measure(
     policy = rollout.policy.reshape(ppo.rollout_steps, -1)
     entropy = ppo.task.actions.distribution(policy).entropy().mean()
     # Returns cannot tell: NaN logits still pick an action, and environments accept it.
-    watched = jax.tree.leaves((learner.weights, losses.grad_norm, entropy))
+    watched = ravel_pytree((learner.weights, losses.grad_norm, entropy))[0]
     target_variance = batch.target.var()
     return Metrics(
         episodes=rollout.ended.sum(),
@@ -37,7 +37,7 @@ def measure(
             target_variance > 0, 1 - batch.advantage.var() / target_variance, jnp.nan
         ),
         advantage_std=batch.advantage.std(),
-        diverged=~jnp.isfinite(sum(leaf.sum() for leaf in watched)),
+        diverged=~jnp.isfinite(watched).all(),
         **losses._asdict(),
         **ppo.task.actions.diagnostics(policy),
     )

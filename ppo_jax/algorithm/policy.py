@@ -12,6 +12,8 @@ from ppo_jax.algorithm.config import PPO
 from ppo_jax.algorithm.records import Memory, TrainState, Weights
 from ppo_jax.envs.observations import Packed
 from ppo_jax.networks.actor_critic import ActorCritic
+from ppo_jax.speed.batching import on_cpu
+from ppo_jax.speed.sparse import OnesAt, find_ones
 
 
 def initial_weights(ppo: PPO, key: Array) -> Weights:
@@ -49,6 +51,18 @@ def policy_and_values(
     """The policy [T, B, P] and values [T, B] at observations [T, B, ...]."""
     mask = ppo.task.observations.mask(observation)
     return _apply(ppo, weights, "__call__", observation, mask, memory, starts)
+
+
+def for_learning(ppo: PPO, observation: Packed) -> Any:
+    """Observations [T, B, ...] in the form that the networks read fastest."""
+    most = ppo.task.observations.most_ones
+    if most and ppo.network.reads_sparse and not ppo.normalize_observations and on_cpu():
+        return (find_ones(observation[0], most),)
+    return observation
+
+
+def matmul_precision() -> str:
+    return jax.config.jax_default_matmul_precision or "float32"  # type: ignore[attr-defined]
 
 
 @partial(jax.jit, static_argnames="greedy")
@@ -92,10 +106,10 @@ def _read(
 ) -> tuple[Array, Array]:
     """`policy_now` for the environment's own observations, with any leading axes."""
     packed = ppo.task.observations.pack(obs)
-    batch = ppo.task.observations.batch_shape(packed)
+    batch = packed[0].shape[:-1]
     starts = jnp.zeros(batch, bool).ravel()
     memory = no_memory(ppo, *batch) if memory is None else memory
-    rows = jax.tree.map(lambda x: x.reshape(len(starts), *x.shape[len(batch) :]), (packed, memory))
+    rows = jax.tree.map(lambda x: x.reshape(len(starts), x.shape[-1]), (packed, memory))
     outputs = policy_now(ppo, weights_of(state), *rows, starts)
     return jax.tree.map(lambda x: x.reshape(batch + x.shape[1:]), outputs)
 
@@ -105,6 +119,11 @@ def _networks(ppo: PPO) -> ActorCritic:
 
 
 def _apply(ppo: PPO, weights: Weights, method: str, observation: Packed, *rest: Any) -> Any:
-    features = ppo.task.observations.features(observation)
-    features = normalize.standardize(features, weights.observation_moments)
-    return _networks(ppo).apply({"params": weights.params}, features, *rest, method=method)
+    if isinstance(observation[0], OnesAt):
+        features = observation[0]
+    else:
+        features = ppo.task.observations.features(observation)
+        features = normalize.standardize(features, weights.observation_moments)
+    # Left to itself, a GPU would multiply with 10 bits of precision.
+    with jax.default_matmul_precision(matmul_precision()):
+        return _networks(ppo).apply({"params": weights.params}, features, *rest, method=method)

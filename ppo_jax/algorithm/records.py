@@ -29,7 +29,7 @@ class Weights(NamedTuple):
 
 class Learner(struct.PyTreeNode):
     weights: Weights
-    optimizer: Any  # Adam's state
+    optimizer: Any  # Adam's state, for all parameters as one vector
     entropy_rule: Any  # the rule's own state
     return_moments: Moments  # [] of the discounted return, to normalise rewards
 

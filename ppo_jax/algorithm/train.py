@@ -4,6 +4,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
 
 from ppo_jax.algorithm import normalize
 from ppo_jax.algorithm.advantages import with_advantages
@@ -14,20 +15,21 @@ from ppo_jax.algorithm.records import Actors, Learner, Metrics, Rollout, TrainSt
 from ppo_jax.algorithm.rollout import collect, initial_actors
 from ppo_jax.algorithm.update import optimizer, update
 from ppo_jax.speed.batching import run_by_run
+from ppo_jax.speed.keys import INIT_STREAM, stream
 
 
 @jax.jit
 def init(ppo: PPO, key: jax.Array) -> TrainState:
     """The state before the first update. All of a run's randomness comes from `key`."""
-    weights_key, env_key, train_key = jax.random.split(key, 3)
+    weights_key, env_key = jax.random.split(stream(key, INIT_STREAM))
     weights = initial_weights(ppo, weights_key)
     learner = Learner(
         weights=weights,
-        optimizer=optimizer(ppo).init(weights.params),
+        optimizer=optimizer(ppo).init(ravel_pytree(weights.params)[0]),
         entropy_rule=ppo.entropy.init(ppo.c_entropy),
         return_moments=normalize.no_moments(()),
     )
-    return TrainState(learner, initial_actors(ppo, env_key), train_key, jnp.int32(0), jnp.bool(0))
+    return TrainState(learner, initial_actors(ppo, env_key), key, jnp.int32(0), jnp.bool(0))
 
 
 @partial(jax.jit, static_argnames="num_updates")
@@ -38,7 +40,7 @@ def train(ppo: PPO, state: TrainState, num_updates: int) -> tuple[TrainState, Me
 
 def step(ppo: PPO, state: TrainState) -> tuple[TrainState, Metrics]:
     """Collect one rollout, then learn from it."""
-    rollout_key, update_key = jax.random.split(jax.random.fold_in(state.key, state.updates))
+    rollout_key, update_key = jax.random.split(stream(state.key, state.updates))
     actors, rollout = collect(ppo, state.learner.weights, state.actors, rollout_key)
     progress = jnp.minimum(state.updates / ppo.total_updates, 1.0)
     learner, actors, metrics = learn(ppo, state.learner, actors, rollout, progress, update_key)

@@ -11,7 +11,8 @@ import jax
 import numpy as np
 
 from ppo_jax.envs.actions import Choices, actions_for
-from ppo_jax.envs.facts import FACTS, Facts
+from ppo_jax.envs.catalog import facts_of
+from ppo_jax.envs.facts import Facts
 from ppo_jax.envs.observations import Observations
 from ppo_jax.envs.task import Task, reports_time_limits
 from ppo_jax.errors import InputError
@@ -74,9 +75,9 @@ class Blueprint:
         self._tasks: dict[tuple[tuple[str, Value], ...], Task] = {}
         self._traces: dict[Any, tuple[Observations, bool]] = {}
 
-    @property
+    @cached_property
     def facts(self) -> Facts:
-        return FACTS.get(self.name, Facts())
+        return facts_of(self.env)
 
     @property
     def reports_time_limits(self) -> bool:
@@ -163,7 +164,7 @@ class Blueprint:
                 with jax.ensure_compile_time_eval():
                     space = self.env.observation_space(params)
                     actions = actions_for(self.env.action_space(params))
-            observations = Observations.describe(observation, space, self.facts.binary_observations)
+            observations = Observations.describe(observation, space, self.facts)
             mask = jax.eval_shape(lambda: observations.mask(observations.blank()))
             fits = isinstance(actions, Choices) and (actions.network_outputs,)
             if mask is not None and mask.shape != fits:

@@ -10,6 +10,8 @@ class Facts:
     # False where the time limit is the task's own end, after which no reward can follow.
     bootstrap_timeouts: bool = True
     binary_observations: bool = False
+    # The most ones that the rules of the game allow in such an observation, where that is few.
+    most_ones: int = 0
     # Fields that gymnax stores but never recomputes.
     derived: dict[str, Callable[[Any], Any]] = field(default_factory=dict)
     # The steps that an episode needs to reach its only reward.
@@ -20,7 +22,11 @@ class Facts:
 TRUE_END = Facts(bootstrap_timeouts=False)
 NEEDS_MEMORY = "Needs memory: use network=gru."
 META_TASK = Facts(bootstrap_timeouts=False, note=NEEDS_MEMORY)
-MINATAR = Facts(binary_observations=True)
+
+
+def minatar(most_ones: int = 0) -> Facts:
+    return Facts(binary_observations=True, most_ones=most_ones)
+
 
 FACTS = {
     "CartPole-v1": Facts(
@@ -30,11 +36,11 @@ FACTS = {
         }
     ),
     "MarsRover-v0": Facts(note="Built to show what the entropy bonus is for."),
-    "Asterix-MinAtar": MINATAR,
-    "Breakout-MinAtar": MINATAR,
-    "Freeway-MinAtar": MINATAR,  # a fixed length, but the agent cannot see the clock
-    "Seaquest-MinAtar": MINATAR,
-    "SpaceInvaders-MinAtar": MINATAR,
+    "Asterix-MinAtar": minatar(1 + 8 + 8),
+    "Breakout-MinAtar": minatar(3 + 30),
+    "Freeway-MinAtar": minatar(1 + 8 + 8),  # a fixed length, but the clock is not observed
+    "Seaquest-MinAtar": minatar(),
+    "SpaceInvaders-MinAtar": minatar(1 + 2 * 24 + 2 * 10),
     "DeepSea-bsuite": Facts(
         steps_needed=lambda env, params: env.size, note="All seeds share one maze."
     ),

@@ -9,11 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ppo_jax.envs.facts import Facts
 from ppo_jax.errors import InputError
 
 MASK_KEY = "action_mask"
 
-# An observation as rollouts store it: one compact array for each array of the environment's.
+# An observation as rollouts store it: one flat, compact array for each of the environment's.
 Packed = tuple[jax.Array, ...]
 
 
@@ -27,15 +28,28 @@ class Channel:
     scale: float = 1.0
 
     @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
     def feature_shape(self) -> tuple[int, ...]:
-        return (*self.shape, self.categories) if self.categories else self.shape or (1,)
+        return self.shape or (self.categories or 1,)
+
+    def pack(self, leaf: Any) -> jax.Array:
+        array = jnp.asarray(leaf)
+        batch = array.shape[: max(array.ndim - len(self.shape), 0)]
+        if array.shape != batch + self.shape:
+            raise InputError(
+                f"Expected an observation of shape {self.shape}, or a batch of them, "
+                f"not {array.shape}."
+            )
+        return array.astype(self.stored_as).reshape(*batch, self.size)
 
     def features(self, stored: jax.Array) -> jax.Array:
-        """[..., *shape] -> [..., *feature_shape]"""
+        """[..., size] -> [..., *feature_shape]"""
         if self.categories:
-            return jax.nn.one_hot(stored, self.categories, dtype=jnp.float32)
-        values = stored.astype(jnp.float32) * self.scale
-        return values if self.shape else values[..., None]
+            return jax.nn.one_hot(stored[..., 0], self.categories, dtype=jnp.float32)
+        return (stored.astype(jnp.float32) * self.scale).reshape(stored.shape[:-1] + self.feature_shape)
 
 
 @dataclass(frozen=True)
@@ -44,28 +58,28 @@ class Observations:
 
     channels: tuple[Channel, ...]
     structure: Any  # the pytree that the channels are the leaves of
+    most_ones: int  # see Facts
 
     @classmethod
-    def describe(cls, example: Any, space: Any, binary: bool) -> "Observations":
+    def describe(cls, example: Any, space: Any, facts: Facts) -> "Observations":
         """Shapes and dtypes come from a real observation, since declared spaces are often wrong."""
         leaves, structure = jax.tree.flatten_with_path(example)
+        binary = facts.binary_observations
         channels = [_channel(leaf, _subspace(space, path), binary) for path, leaf in leaves]
-        return cls(tuple(channels), structure)
+        return cls(tuple(channels), structure, facts.most_ones)
 
     @property
     def stored_bytes(self) -> int:
-        return sum(math.prod(c.shape) * c.stored_as.itemsize for c in self.channels)
+        return sum(c.size * c.stored_as.itemsize for c in self.channels)
 
     @property
     def num_features(self) -> int:
         return sum(math.prod(channel.feature_shape) for channel in self.channels)
 
     def pack(self, observation: Any) -> Packed:
+        """One observation, or a batch with any leading axes -> [..., size] for each channel."""
         leaves = self.structure.flatten_up_to(observation)
-        return tuple(
-            jnp.asarray(leaf).astype(channel.stored_as)
-            for channel, leaf in zip(self.channels, leaves, strict=True)
-        )
+        return tuple(map(Channel.pack, self.channels, leaves))
 
     def features(self, packed: Packed) -> Any:
         """The environment's own structure, with float32 leaves [..., *feature_shape]."""
@@ -79,19 +93,8 @@ class Observations:
             return observation[MASK_KEY].astype(bool)
         return None
 
-    def batch_shape(self, packed: Packed) -> tuple[int, ...]:
-        """The leading axes that `packed` has beyond those of one observation."""
-        batch = packed[0].shape[: max(packed[0].ndim - len(self.channels[0].shape), 0)]
-        for channel, array in zip(self.channels, packed, strict=True):
-            if array.shape != batch + channel.shape:
-                raise InputError(
-                    f"Expected observations of shape {channel.shape}, or batches of them, "
-                    f"not {array.shape}."
-                )
-        return batch
-
     def blank(self, *batch: int) -> Packed:
-        return tuple(jnp.zeros(batch + c.shape, c.stored_as) for c in self.channels)
+        return tuple(jnp.zeros((*batch, c.size), c.stored_as) for c in self.channels)
 
 
 def _channel(leaf: Any, space: Any, binary: bool) -> Channel:

@@ -7,7 +7,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from ppo_jax.networks.products import product
+from ppo_jax.speed.products import product
+from ppo_jax.speed.sparse import OnesAt
 
 HIDDEN_GAIN = math.sqrt(2)
 
@@ -19,7 +20,7 @@ class Dense(nn.Module):
     gain: float = HIDDEN_GAIN
 
     @nn.compact
-    def __call__(self, inputs: jax.Array) -> jax.Array:
+    def __call__(self, inputs: jax.Array | OnesAt) -> jax.Array:
         """[batch, features] -> [batch, width]"""
         shape = (inputs.shape[-1], self.width)
         kernel = self.param("kernel", nn.initializers.orthogonal(self.gain), shape, jnp.float32)
@@ -27,7 +28,9 @@ class Dense(nn.Module):
         return product(inputs, kernel) + bias[None]
 
 
-def flatten(observation: Any) -> jax.Array:
+def flatten(observation: Any) -> Any:
     """A pytree of [batch, ...] -> [batch, features]"""
+    if isinstance(observation, OnesAt):
+        return observation
     leaves = jax.tree.leaves(observation)
     return jnp.concatenate([leaf.reshape(len(leaf), -1) for leaf in leaves], axis=1)

@@ -25,6 +25,11 @@ class Network(Part):
         """Above 0 for a recurrent network, which overrides `unroll`."""
         return 0
 
+    @property
+    def reads_sparse(self) -> bool:
+        """Whether the observation goes straight into a Dense layer. A subclass may do otherwise."""
+        return type(self) in (MLP, GRU)
+
     def features(self, observation: Any) -> jax.Array:
         """The environment's observation, as float32 [batch, ...] -> [batch, features]"""
         raise NotImplementedError

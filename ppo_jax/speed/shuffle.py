@@ -24,7 +24,7 @@ def permutations(key: Array, count: int, size: int) -> Array:
         return jnp.where(heads, partners, positions), None
 
     start = jnp.tile(jnp.arange(size, dtype=jnp.uint32), (count, 1))
-    return jax.lax.scan(swap, start, (pivots % size, salts))[0].astype(jnp.int32)
+    return jax.lax.scan(swap, start, (pivots % size, salts))[0]
 
 
 def _scramble(bits: Array) -> Array:

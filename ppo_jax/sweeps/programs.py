@@ -17,7 +17,6 @@ from ppo_jax.algorithm.train import init, step
 from ppo_jax.speed.compiler import compiler_options
 
 MAX_CHUNK = 128  # updates between two visits to the host
-EVALUATION_STREAM = 2**32 - 1  # above the number of any update
 
 # Whatever runs here cannot be interrupted, so workers wait for it rather than call it.
 background = ThreadPoolExecutor(max_workers=256, thread_name_prefix="ppo_jax")
@@ -48,7 +47,7 @@ def score_runs(ppo: PPO, state: TrainState) -> Evaluation:
     """A diverged run plays with all weights at zero, which is the random policy."""
     weights: Weights = state.learner.weights
     weights = jax.tree.map(lambda x: jnp.where(state.diverged, 0, x), weights)
-    return evaluate(ppo, weights, jax.random.fold_in(state.key, np.uint32(EVALUATION_STREAM)))
+    return evaluate(ppo, weights, state.key)
 
 
 def signature(ppo: PPO) -> tuple[Any, ...]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 
+from ppo_jax.algorithm.policy import matmul_precision
 from ppo_jax.results.files import digest
 from ppo_jax.settings.references import source_digest
 
@@ -28,7 +29,7 @@ def of_training(device: jax.Device, users_classes: Mapping[str, type]) -> dict[s
     return {
         "versions": {**_versions(), **users_code},
         "device": device.device_kind,
-        "matmul_precision": jax.config.jax_default_matmul_precision or "float32",  # type: ignore[attr-defined]
+        "matmul_precision": matmul_precision(),
     }
 
 

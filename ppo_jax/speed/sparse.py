@@ -1,0 +1,75 @@
+"""A dense layer on binary inputs that are nearly all zero, as a sum of rows of its kernel."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+from jax.experimental.xla_metadata import set_xla_metadata
+
+WORD = 32
+
+
+class OnesAt(struct.PyTreeNode):
+    """Rows of `size` zeros and ones, by where the ones are."""
+
+    indices: Array  # [..., most], padded with `size`
+    size: int = struct.field(pytree_node=False)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.indices.shape[:-1], self.size)
+
+
+def find_ones(rows: Array, most: int) -> OnesAt:
+    """`rows` [..., size] holds at most `most` ones a row."""
+    *batch, size = rows.shape
+    bits = jnp.pad(rows.reshape(-1, size), ((0, 0), (0, -size % WORD))).astype(jnp.uint32)
+    shifts = np.arange(WORD, dtype=np.uint32)[None, None, ::-1]
+    words = (bits.reshape(len(bits), -1, WORD) << shifts).sum(-1, dtype=jnp.uint32).T
+    offsets = WORD * np.arange(len(words), dtype=np.uint32)[:, None]
+
+    def take_first(words: Array, _: None) -> tuple[Array, Array]:
+        firsts = jnp.where(words != 0, offsets + jax.lax.clz(words), size)
+        first = firsts.min(0)
+        without = words & ~(jnp.uint32(2 ** (WORD - 1)) >> (firsts % WORD))
+        return jnp.where(firsts == first[None], without, words), first
+
+    indices = jax.lax.scan(take_first, words, length=most)[1]
+    return OnesAt(indices.T.reshape(*batch, most), size)
+
+
+@jax.custom_vjp
+def sparse_product(indices: Array, kernel: Array) -> Array:
+    """The rows that `indices` [batch, most] stand for, times `kernel` [size, width]."""
+    # Without the barriers, XLA repeats the padding in each lookup and the sum in each consumer.
+    rows = jax.lax.optimization_barrier(jnp.pad(kernel, ((0, 1), (0, 0)))).at
+    first, *others = (rows[column].get(mode="promise_in_bounds") for column in indices.T)
+    return jax.lax.optimization_barrier(sum(others, start=first))
+
+
+def _backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[None, Array]:
+    indices, kernel = saved
+    blank = jnp.zeros((len(kernel) + 1, kernel.shape[1]), kernel.dtype)
+    # Has XLA compile the loop as one function, five times faster than its own scatter.
+    gradient = set_xla_metadata(
+        _add_rows(blank, indices, cotangent), xla_cpu_small_call="true", inlineable="false"
+    )
+    return None, gradient[:-1]
+
+
+@jax.jit
+def _add_rows(total: Array, indices: Array, rows: Array) -> Array:
+    """Add each of `rows` [batch, width] to `total` at each of its `indices` [batch, most]."""
+
+    def add_row(total: Array, now: tuple[Array, Array]) -> tuple[Array, None]:
+        places, row = now
+        for place in places:
+            updated = jax.lax.dynamic_index_in_dim(total, place, keepdims=False) + row
+            total = jax.lax.dynamic_update_index_in_dim(total, updated, place, 0)
+        return total, None
+
+    return jax.lax.scan(add_row, total, (indices, rows))[0]
+
+
+sparse_product.defvjp(lambda *inputs: (sparse_product(*inputs), inputs), _backward)
