@@ -66,6 +66,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return importlib.import_module("ppo_jax.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'ppo_jax' has no attribute {name!r}")
     return getattr(importlib.import_module(f"ppo_jax.{_HOMES[name]}"), name)

@@ -47,20 +47,20 @@ class Workload:
 
 GRID = [0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3]
 WORKLOADS = {
-    "small": Workload("CartPole-v1", 16, 250, SMALL),
-    "minatar": Workload("Breakout-MinAtar", 8, 16, MINATAR),
-    "continuous": Workload("Pendulum-v1", 8, 80, {"num_envs": 16, "learning_rate": 1e-3}),
+    "small": Workload("CartPole-v1", 16, 125, SMALL),
+    "minatar": Workload("Breakout-MinAtar", 8, 10, MINATAR),
+    "continuous": Workload("Pendulum-v1", 8, 40, {"num_envs": 16, "learning_rate": 1e-3}),
     "cnn": Workload(
-        "Breakout-MinAtar", 4, 4, {**MINATAR, "network": "cnn", "network.hidden": "128"}
+        "Breakout-MinAtar", 4, 2, {**MINATAR, "network": "cnn", "network.hidden": "128"}
     ),
     "gru": Workload(
-        "CartPole-v1", 8, 30, {**SMALL, "num_envs": 16, "network": "gru", "network.hidden": "64"}
+        "CartPole-v1", 8, 15, {**SMALL, "num_envs": 16, "network": "gru", "network.hidden": "64"}
     ),
-    "wide": Workload("Acrobot-v1", 4, 30, {**SMALL, "num_envs": 16, "network.hidden": "256x256"}),
+    "wide": Workload("Acrobot-v1", 4, 15, {**SMALL, "num_envs": 16, "network.hidden": "256x256"}),
     "grid": Workload("CartPole-v1", 8, 97, SMALL, c_entropy=GRID),
-    "1-run": Workload("CartPole-v1", 1, 1000, SMALL),
-    "3-runs": Workload("CartPole-v1", 3, 600, SMALL),
-    "512-runs": Workload("CartPole-v1", 512, 20, SMALL),
+    "1-run": Workload("CartPole-v1", 1, 600, SMALL),
+    "3-runs": Workload("CartPole-v1", 3, 300, SMALL),
+    "512-runs": Workload("CartPole-v1", 512, 10, SMALL),
     "odd": Workload(
         "Acrobot-v1",
         7,

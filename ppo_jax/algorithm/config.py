@@ -82,7 +82,9 @@ class PPO(Part):
     @classmethod
     def assemble(cls, total_steps: int, **fields: Any) -> "PPO":
         """Build from settings that are each in range, and check that they fit together."""
-        ppo = cls(total_updates=total_steps // (fields["num_envs"] * fields["rollout_length"]), **fields)
+        ppo = cls(
+            total_updates=total_steps // (fields["num_envs"] * fields["rollout_length"]), **fields
+        )
         ppo._check_sizes(total_steps)
         ppo.network.check(ppo.task.observations)
         ppo.entropy.check(ppo.task.actions)

@@ -90,9 +90,7 @@ def select_action(
 
 
 @jax.jit
-def remember(
-    ppo: PPO, state: TrainState | Weights, obs: Any, memory: Array | None = None
-) -> Array:
+def remember(ppo: PPO, state: TrainState | Weights, obs: Any, memory: Array | None = None) -> Array:
     """The memory [..., M] to pass with the observation that follows `obs`."""
     return _read(ppo, state, obs, memory)[1]
 
@@ -109,7 +107,7 @@ def _read(
     batch = packed[0].shape[:-1]
     starts = jnp.zeros(batch, bool).ravel()
     memory = no_memory(ppo, *batch) if memory is None else memory
-    rows = jax.tree.map(lambda x: x.reshape(len(starts), x.shape[-1]), (packed, memory))
+    rows = jax.tree.map(lambda x: x.reshape(starts.size, x.shape[-1]), (packed, memory))
     outputs = policy_now(ppo, weights_of(state), *rows, starts)
     return jax.tree.map(lambda x: x.reshape(batch + x.shape[1:]), outputs)
 

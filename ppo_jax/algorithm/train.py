@@ -51,7 +51,12 @@ def step(ppo: PPO, state: TrainState) -> tuple[TrainState, Metrics]:
 
 @run_by_run
 def learn(
-    ppo: PPO, learner: Learner, actors: Actors, rollout: Rollout, progress: jax.Array, key: jax.Array
+    ppo: PPO,
+    learner: Learner,
+    actors: Actors,
+    rollout: Rollout,
+    progress: jax.Array,
+    key: jax.Array,
 ) -> tuple[Learner, Actors, Metrics]:
     """One PPO update. `progress` runs from 0 to 1 over `total_steps`."""
     c_entropy = ppo.entropy.coefficient(ppo.c_entropy, progress, learner.entropy_rule)

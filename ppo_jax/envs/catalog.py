@@ -35,8 +35,7 @@ def canonical_name(given: Any) -> str:
         if name.lower() == text.lower().replace("_", "-"):
             return name
     raise InputError(
-        f"Unknown environment {text!r}.{did_you_mean(text, env_names())} "
-        "`ppo-jax envs` lists them."
+        f"Unknown environment {text!r}.{did_you_mean(text, env_names())} `ppo-jax envs` lists them."
     )
 
 

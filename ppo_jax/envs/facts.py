@@ -16,6 +16,7 @@ class Facts:
     derived: dict[str, Callable[[Any], Any]] = field(default_factory=dict)
     # The steps that an episode needs to reach its only reward.
     steps_needed: Callable[[Any, Any], int] | None = None
+    downloads: bool = False
     note: str = ""
 
 
@@ -49,7 +50,7 @@ FACTS = {
     ),
     "UmbrellaChain-bsuite": Facts(steps_needed=lambda env, params: params.chain_length),
     "DiscountingChain-bsuite": TRUE_END,
-    "MNISTBandit-bsuite": Facts(note="Downloads MNIST."),
+    "MNISTBandit-bsuite": Facts(downloads=True, note="Downloads MNIST."),
     "SimpleBandit-bsuite": Facts(note="Cannot be learned: every policy scores 0.5."),
     "MetaMaze-misc": META_TASK,
     "PointRobot-misc": META_TASK,

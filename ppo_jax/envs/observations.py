@@ -49,7 +49,9 @@ class Channel:
         """[..., size] -> [..., *feature_shape]"""
         if self.categories:
             return jax.nn.one_hot(stored[..., 0], self.categories, dtype=jnp.float32)
-        return (stored.astype(jnp.float32) * self.scale).reshape(stored.shape[:-1] + self.feature_shape)
+        return (stored.astype(jnp.float32) * self.scale).reshape(
+            stored.shape[:-1] + self.feature_shape
+        )
 
 
 @dataclass(frozen=True)

@@ -33,4 +33,4 @@ def flatten(observation: Any) -> Any:
     if isinstance(observation, OnesAt):
         return observation
     leaves = jax.tree.leaves(observation)
-    return jnp.concatenate([leaf.reshape(len(leaf), -1) for leaf in leaves], axis=1)
+    return jnp.concatenate([leaf.reshape(leaf.shape[0], -1) for leaf in leaves], axis=1)

@@ -7,9 +7,9 @@ from typing import Any, Generic, TypeVar
 from ppo_jax.envs.blueprint import PREFIX, Blueprint, blueprint_for
 from ppo_jax.envs.catalog import canonical_name, constructor_of
 from ppo_jax.errors import InputError, did_you_mean
-from ppo_jax.resolving.names import canonical_setting, unknown_setting
 from ppo_jax.resolving.presets import presets
 from ppo_jax.settings.declare import Setting, settings_of
+from ppo_jax.settings.names import canonical_setting, unknown_setting
 from ppo_jax.settings.references import is_reference, load_class
 from ppo_jax.settings.values import Value
 
@@ -175,7 +175,9 @@ class Resolver(Generic[Root]):
         changes = {}
         for name in (name for name in chosen if name.startswith(PREFIX)):
             if name.removeprefix(PREFIX) in blueprint.facts.derived:
-                raise InputError(f"{name} follows from other fields of {blueprint.name}; set those.")
+                raise InputError(
+                    f"{name} follows from other fields of {blueprint.name}; set those."
+                )
             if name not in blueprint.settings:
                 known = ", ".join(blueprint.settings) or "none"
                 hint = did_you_mean(name, blueprint.settings)

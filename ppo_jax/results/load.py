@@ -5,6 +5,7 @@ import math
 import os
 import warnings
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,9 @@ from ppo_jax.results.blocks import CURVES, WEIGHTS, BlockRecord
 from ppo_jax.results.files import write_text
 from ppo_jax.results.folder import FORMAT_VERSION, Folder
 from ppo_jax.results.origins import warnings_about
-from ppo_jax.results.plans import Config, axes_of, configs_of, runs_of
+from ppo_jax.results.plans import Config, RunId, axes_of, configs_of, runs_of
 from ppo_jax.results.tables import write_csv
+from ppo_jax.settings.values import is_spelling_of, show
 
 SCORES = [
     "train_return",
@@ -94,6 +96,23 @@ class Results:
         labels = self._labels.iloc[points["run"]].reset_index(drop=True)
         return pd.concat([points[["run"]], labels, points.drop(columns="run")], axis=1)
 
+    def find(self, /, **where: Any) -> list[int]:
+        """The runs that match, as in `find(c_entropy=0.01, seed=3)`. Values may be text."""
+        rows = self.runs.assign(run=self.runs.index)
+        for name, wanted in where.items():
+            if name not in rows:
+                raise InputError(f"Runs can be chosen by {', '.join(rows)}; not by {name}.")
+            values = rows[name].dropna().unique().tolist()
+            rows = rows[rows[name].isin([x for x in values if is_spelling_of(wanted, x)])]
+            if rows.empty:
+                raise InputError(
+                    f"No run has {name}={wanted}. There are {', '.join(map(show, values[:20]))}."
+                )
+        return rows.index.tolist()
+
+    def has_finished(self, runs: Iterable[RunId]) -> bool:
+        return all(self._contents.status(run) != "unfinished" for run in runs)
+
     def config(self, run: int) -> Config:
         if not 0 <= run < len(self._ids):
             raise InputError(f"There is no run {run}: {self.path} has 0 to {len(self._ids) - 1}.")
@@ -110,16 +129,17 @@ class Results:
         return {name.removeprefix(WEIGHTS): array[stored.row] for name, array in arrays.items()}
 
     @cached_property
+    def origins(self) -> list[dict[str, Any]]:
+        """Each set of code, libraries and device that has trained runs."""
+        records = {stored.path: stored.record for stored in self._contents.runs.values()}
+        return list({json.dumps(x): x for r in records.values() for x in r.origins}.values())
+
+    @cached_property
     def manifest(self) -> dict[str, Any]:
-        origins = {
-            json.dumps(origin): origin
-            for record in {s.path: s.record for s in self._contents.runs.values()}.values()
-            for origin in record.origins
-        }
         return {
             "format_version": FORMAT_VERSION,
             "axes": self.axes,
-            "trained_with": list(origins.values()),
+            "trained_with": self.origins,
             "plans": [plan.to_json() for plan in self.plans],
         }
 

@@ -2,14 +2,15 @@
 
 import json
 import math
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from ppo_jax.results.files import digest
-from ppo_jax.settings.values import Value
+from ppo_jax.settings.values import Value, show
 
 
 class RunId(NamedTuple):
@@ -35,6 +36,16 @@ class Config:
         """Everything that can be a column of the results."""
         label = {"variant": self.variant} if self.variant else {}
         return {**label, **self.env_defaults, **self.settings}
+
+    def name(self, axes: Sequence[str]) -> str:
+        """Readable, safe as a file's name, and different for each configuration of a folder."""
+        shown = (f"{axis}={show(self.values[axis])}" for axis in axes if axis in self.values)
+        name = ",".join([self.env, *shown])
+        safe = re.sub(r"[^\w=,.+-]|^\.", "_", name, flags=re.ASCII)[:150]
+        return name if safe == name else f"{safe},{self.id[:8]}"
+
+    def run_name(self, seed: int, axes: Sequence[str]) -> str:
+        return f"{self.name(axes)},seed={seed}"
 
     @property
     def rollout_steps(self) -> int:
@@ -79,6 +90,10 @@ class Plan:
     @property
     def runs(self) -> list[RunId]:
         return [RunId(c.id, seed) for c in self.configs for seed in self.seeds[c.env]]
+
+    @property
+    def envs_with_presets(self) -> list[str]:
+        return [env for env in self.seeds if self.defaults.get(f"preset:{env}")]
 
     def to_json(self) -> dict[str, Any]:
         return {

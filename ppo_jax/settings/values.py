@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -79,6 +80,17 @@ def show(value: Any) -> str:
     if isinstance(value, float) and math.isfinite(value):
         return repr(float(value)).removesuffix(".0")
     return str(value)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def is_spelling_of(given: Any, value: Value) -> bool:
+    if is_number(value):
+        with suppress(ValueError):
+            return read_float(given) == value
+    return show(value).lower() == show(given).strip().lower()
 
 
 def _read_number(given: Any) -> Decimal:

@@ -60,7 +60,9 @@ def _dropping_unreadable_entries() -> Iterator[None]:
             for path in directory.glob(f"{match[1]}-*-cache"):
                 with suppress(OSError):
                     path.unlink()
-            message = UserWarning("An entry of the compilation cache was damaged; compiling it again.")
+            message = UserWarning(
+                "An entry of the compilation cache was damaged; compiling it again."
+            )
         show(message, *details, **more)
 
     with warnings.catch_warnings():

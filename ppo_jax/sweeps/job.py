@@ -7,7 +7,7 @@ from ppo_jax.algorithm.config import PPO, resolver_for
 from ppo_jax.results.blocks import EVERYTHING, Block
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.origins import version_warnings
-from ppo_jax.results.plans import Plan, configs_of, runs_of
+from ppo_jax.results.plans import Plan, RunId, configs_of, runs_of
 from ppo_jax.sweeps import provenance
 from ppo_jax.sweeps.devices import find_hardware
 from ppo_jax.sweeps.layout import lay_out
@@ -36,6 +36,10 @@ class Job:
         kept, self.new_blocks = lay_out(fresh, self.ppo, stored, self.hardware)
         self.blocks = [*started, *kept, *self.new_blocks]
 
+    @property
+    def runs_to_train(self) -> list[RunId]:
+        return [run for block in self.blocks for run in block.runs]
+
     def ppo(self, config: str) -> PPO:
         if config not in self._ppos:
             chosen = self.configs[config]
@@ -60,14 +64,16 @@ class Job:
 
     def steps_left(self) -> int:
         steps = 0
-        for run in (run for block in self.blocks for run in block.runs):
+        for run in self.runs_to_train:
             stored, config = self.contents.runs.get(run), self.configs[run.config]
             updates = stored.record.updates if stored else 0
             steps += (config.total_updates - updates) * config.rollout_steps
         return steps
 
     def warnings(self) -> list[str]:
-        damage = [f"{text} It is set aside and made again." for text in self.contents.damage.values()]
+        damage = [
+            f"{text} It is set aside and made again." for text in self.contents.damage.values()
+        ]
         # Also for runs that are done: whoever has edited their code expects it to be trained.
         origins = [self.origin(config) for config in configs_of(self.plans)]
         return damage + version_warnings(self.contents, origins)

@@ -5,7 +5,6 @@ import math
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,10 @@ import numpy as np
 from ppo_jax.algorithm.config import PPO, resolver_for
 from ppo_jax.envs.catalog import canonical_name
 from ppo_jax.errors import InputError
-from ppo_jax.resolving.names import canonical_setting
 from ppo_jax.resolving.resolver import Resolver
 from ppo_jax.results.plans import Config, Plan, configs_of
 from ppo_jax.settings.declare import Setting
+from ppo_jax.settings.names import canonical_setting
 from ppo_jax.settings.values import show
 from ppo_jax.sweeps import provenance, ranges
 from ppo_jax.sweeps.memory import check_fits_limit
@@ -32,17 +31,20 @@ FIRST_SEED = Setting("first_seed", int, 0, at_least=0, at_most=MAX_SEED)
 SAMPLES = Setting("samples", int, 16, at_least=1, at_most=MAX_CONFIGS)
 
 
-def make_plan(sweep: Sweep, earlier: Sequence[Plan] = ()) -> Plan:
-    """`earlier` are the plans already in the folder, whose defaults and presets still hold."""
+def make_plan(sweep: Sweep, earlier: Sequence[Plan] = (), strict: bool = True) -> Plan:
+    """`earlier` are the plans already in the folder, whose defaults and presets still hold.
+
+    Without `strict`, a setting that no run uses is let pass: the sweep is part of a larger one.
+    """
     try:
-        return _make_plan(sweep, earlier)
+        return _make_plan(sweep, earlier, strict)
     except InputError as error:
         if sweep.file is None:
             raise
         raise InputError(f"{sweep.file}: {error}") from error.__cause__
 
 
-def _make_plan(sweep: Sweep, earlier: Sequence[Plan]) -> Plan:
+def _make_plan(sweep: Sweep, earlier: Sequence[Plan], strict: bool) -> Plan:
     roots = [str(sweep.file.resolve().parent)] if sweep.file else []
     roots = list(dict.fromkeys([*roots, str(Path.cwd())]))
     stored = {scope: old for plan in reversed(earlier) for scope, old in plan.defaults.items()}
@@ -51,22 +53,24 @@ def _make_plan(sweep: Sweep, earlier: Sequence[Plan]) -> Plan:
     per_env = _per_env(sweep)
     seeds = {env: _seeds(sweep, own.pop("seeds", sweep.seeds)) for env, own in per_env.items()}
     points = _points(sweep, per_env, sum(map(len, seeds.values())))
+    fixed = _table(sweep.settings)
     configs: dict[str, Config] = {}
     for env, own in per_env.items():
         for variant, given in points:
-            resolved = resolver.resolve(env, {**_table(sweep.settings), **own, **given})
+            resolved = resolver.resolve(env, {**fixed, **own, **given})
             check_fits_limit(resolved.built)
             config = Config(env, resolved.settings, resolved.env_defaults, variant)
             if (twin := configs.setdefault(config.id, config)).variant != variant:
                 raise InputError(f"Variants {twin.variant} and {variant} have the same settings.")
-    resolver.check_all_used()
+    if strict:
+        resolver.check_all_used()
     return Plan(
         configs=list(_as_stored(configs.values(), earlier, resolver)),
         seeds=seeds,
         defaults=resolver.defaults,
         roots=roots,
         command=sweep.command or _command(sweep),
-        created=datetime.now(UTC).isoformat(),
+        created=provenance.now(),
         provenance=provenance.of_plan(),
     )
 
@@ -125,13 +129,15 @@ def _points(
             raise InputError(f"{name} is both an axis of the grid and a fixed setting.")
 
     samples = int(SAMPLES.read(sweep.samples)) if ranged else 1
-    count = len(variants) * samples * math.prod(map(len, listed.values()))
+    count = (
+        len(variants) * samples * len(sweep.points or [{}]) * math.prod(map(len, listed.values()))
+    )
     if count * seeds_a_point > MAX_RUNS or count * len(per_env) > MAX_CONFIGS:
         raise InputError(
             f"This is {count * seeds_a_point:,} runs of {count * len(per_env):,} settings. "
             f"The limit is {MAX_RUNS:,} runs and {MAX_CONFIGS:,} settings."
         )
-    drawn = ranges.sample(ranged, samples)
+    drawn = [x | _table(y) for x in ranges.sample(ranged, samples) for y in sweep.points or [{}]]
     return [
         (variant, {**table, **dict(zip(listed, values, strict=True)), **point})
         for variant, table in variants.items()
@@ -148,7 +154,9 @@ def _as_stored(
     shapes = {frozenset(config.settings) for config in stored.values()}
     for config in configs:
         for names in shapes if config.id not in stored else ():
-            then = replace(config, settings={k: v for k, v in config.settings.items() if k in names})
+            then = replace(
+                config, settings={k: v for k, v in config.settings.items() if k in names}
+            )
             if then.id in stored and resolver.with_defaults(then.settings) == config.settings:
                 config = then
                 break
@@ -157,7 +165,7 @@ def _as_stored(
 
 def _command(sweep: Sweep) -> str:
     """The command line for a sweep that was made in Python, or failing that its Python."""
-    if sweep.variants or sweep.per_env:
+    if sweep.variants or sweep.per_env or sweep.points:
         return f"ppo_jax.run({sweep!r})"
     listed, ranged = split_grid(sweep.grid)
     words = [",".join(map(canonical_name, sweep.envs))]

@@ -61,7 +61,9 @@ def stack(ppos: Sequence[PPO]) -> PPO:
 
     def stacked(*leaves: Any) -> np.ndarray:
         array = np.stack(leaves)
-        return array.astype({"float64": np.float32, "int64": np.int32}.get(array.dtype.name, array.dtype))
+        return array.astype(
+            {"float64": np.float32, "int64": np.int32}.get(array.dtype.name, array.dtype)
+        )
 
     return jax.tree.map(stacked, *ppos)
 

@@ -3,6 +3,7 @@
 import platform
 import subprocess
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -17,6 +18,10 @@ from ppo_jax.settings.references import source_digest
 LIBRARIES = ("ppo-jax", "jax", "jaxlib", "flax", "optax", "gymnax", "distrax")
 PACKAGE = Path(__file__).parents[1]
 TRAINING_CODE = ("algorithm", "envs", "networks", "speed")
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat()
 
 
 def of_plan() -> dict[str, Any]:

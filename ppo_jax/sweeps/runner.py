@@ -101,7 +101,7 @@ def execute(
         write_derived_files(folder)
 
     heartbeat = Heartbeat(folder)
-    runs = [run for block in job.blocks for run in block.runs]
+    runs = job.runs_to_train
     try:
         with compilation_cache(), Meter(job, progress) as meter:
 

@@ -38,5 +38,12 @@ class Shard(NamedTuple):
             elif contents.status(run) == "unfinished":
                 started.setdefault(contents.runs[run].record.block, []).append(place % self.of)
         # A block that was started under another sharding goes, whole, to one of its runs' shards.
-        mine = [b for b, owners in started.items() if owners[int(b.id, 16) % len(owners)] == self.number]
+        mine = [
+            b for b, owners in started.items() if owners[int(b.id, 16) % len(owners)] == self.number
+        ]
         return mine, fresh
+
+
+def shards_with_work(runs: Sequence[RunId], of: int, contents: Contents) -> list[int]:
+    unfinished = (place for place, run in enumerate(runs) if contents.status(run) == "unfinished")
+    return sorted({place % of for place in unfinished})

@@ -2,13 +2,13 @@
 
 import os
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ppo_jax.errors import InputError, did_you_mean
-from ppo_jax.resolving.names import canonical_setting
+from ppo_jax.settings.names import canonical_setting
 
 MAX_FILE_BYTES = 2**20
 OPTIONS = ("env", "seeds", "first_seed", "samples", "preset")
@@ -26,6 +26,7 @@ class Sweep:
         settings: Values for every run.
         variants: Named sets of settings, which outrank `settings`.
         per_env: Settings, and perhaps `seeds`, for single environments. They outrank `settings`.
+        points: Sets of settings without names, for a design that is no grid.
         samples: How many quasi-random points to draw from the ranges in `grid`.
         preset: `"auto"` for each environment's preset, or `"none"`.
     """
@@ -37,6 +38,7 @@ class Sweep:
     settings: Mapping[str, Any] = field(default_factory=dict)
     variants: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     per_env: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    points: Sequence[Mapping[str, Any]] = ()
     first_seed: int = 0
     samples: int = 16
     preset: str | None = "auto"
@@ -58,15 +60,15 @@ class Sweep:
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
-    def overridden(self, values: Mapping[str, Sequence[Any] | str]) -> "Sweep":
-        """With these axes in place of whatever it says about the same settings."""
+    def without(self, names: Collection[str]) -> "Sweep":
+        """Leaves out whatever it says about these settings, so that they can be given anew."""
 
         def others(table: Mapping[str, Any]) -> dict[str, Any]:
-            return {k: v for k, v in table.items() if canonical_setting(k) not in values}
+            return {k: v for k, v in table.items() if canonical_setting(k) not in names}
 
         return replace(
             self,
-            grid={**others(self.grid), **values},
+            grid=others(self.grid),
             settings=others(self.settings),
             variants={name: others(table) for name, table in self.variants.items()},
             per_env={name: others(table) for name, table in self.per_env.items()},
@@ -83,7 +85,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
     except UnicodeError:
         raise InputError("this is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        hint = "Text needs straight quotes, as in \"100k\", and a decimal needs a digit first: 0.01."
+        hint = 'Text needs straight quotes, as in "100k", and a decimal needs a digit first: 0.01.'
         if "overwrite" in str(error) or "Cannot" in str(error):
             hint = 'Give each key once. Beside `network`, write "network.hidden" in quotes.'
         raise InputError(f"{error}. {hint}") from None

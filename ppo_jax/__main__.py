@@ -1,0 +1,3 @@
+from ppo_jax.cli.main import main
+
+main()

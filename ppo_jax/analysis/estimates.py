@@ -1,0 +1,87 @@
+"""Point estimates with 95% intervals. The unit is always one run."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+ALPHA = 0.05
+RESAMPLES = 2000
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def t_quantile(seeds: int | np.ndarray, alpha: float = ALPHA) -> np.ndarray:
+    """How many standard errors a two-sided interval reaches."""
+    return special.stdtrit(np.subtract(seeds, 1), 1 - alpha / 2)
+
+
+def mean_interval(scores: np.ndarray, alpha: float = ALPHA) -> Estimate:
+    """Student's t interval, which is unbounded for one score."""
+    if len(scores) == 0:
+        return Estimate(np.nan, np.nan, np.nan)
+    mean = float(scores.mean())
+    if len(scores) == 1:
+        return Estimate(mean, -np.inf, np.inf)
+    reach = float(t_quantile(len(scores), alpha) * scores.std(ddof=1) / np.sqrt(len(scores)))
+    return Estimate(mean, mean - reach, mean + reach)
+
+
+def interquartile_mean(scores: np.ndarray) -> np.ndarray:
+    """The mean of the middle half, over the last axis."""
+    count = scores.shape[-1]
+    if count == 0:
+        return np.full(scores.shape[:-1], np.nan)
+    return np.sort(scores)[..., count // 4 : count - count // 4].mean(-1)
+
+
+def pooled_interquartile_mean(by_env: Sequence[np.ndarray]) -> Estimate:
+    """Of normalised scores, [seeds] for each environment. Every environment weighs the same."""
+
+    def statistic(samples: Sequence[np.ndarray]) -> np.ndarray:
+        scores = np.concatenate(samples, -1)
+        weights = np.concatenate([np.full(x.shape[-1], 1 / x.shape[-1]) for x in samples])
+        order = scores.argsort(-1)
+        reached = np.cumsum(weights[order], -1) / len(samples)
+        inside = np.diff(np.clip(reached, 0.25, 0.75), prepend=0.25)
+        return 2 * (np.take_along_axis(scores, order, -1) * inside).sum(-1)
+
+    return _stratified_bootstrap(statistic, by_env)
+
+
+def probability_of_improvement(by_env: Sequence[np.ndarray]) -> Estimate:
+    """That a run of a setting beats one of the baseline. Each array is [2, seeds], setting first."""
+    from scipy.stats import rankdata
+
+    def beats(pair: np.ndarray) -> np.ndarray:
+        seeds = pair.shape[-1]
+        ranks = rankdata(np.concatenate(pair, -1), axis=-1)  # a tie counts as half
+        return (ranks[..., :seeds].sum(-1) - seeds * (seeds + 1) / 2) / seeds**2
+
+    estimate = _stratified_bootstrap(lambda pairs: np.mean([*map(beats, pairs)], 0), by_env)
+    return Estimate(*np.clip(estimate, 0, 1).tolist())
+
+
+def _stratified_bootstrap(
+    statistic: Callable[[Sequence[np.ndarray]], np.ndarray], by_env: Sequence[np.ndarray]
+) -> Estimate:
+    """Resamples seeds within each environment.
+
+    With few seeds the bootstrap's percentiles are too narrow, so its standard error goes into a
+    t interval instead, corrected for the smallest number of seeds.
+    """
+    value, seeds = float(statistic(by_env)), min(scores.shape[-1] for scores in by_env)
+    if seeds < 2:
+        return Estimate(value, -np.inf, np.inf)
+    random = np.random.default_rng(0)
+    resampled = [
+        scores[..., random.integers(scores.shape[-1], size=(RESAMPLES, scores.shape[-1]))]
+        for scores in by_env
+    ]
+    reach = float(t_quantile(seeds) * statistic(resampled).std() * np.sqrt(seeds / (seeds - 1)))
+    return Estimate(value, value - reach, value + reach)

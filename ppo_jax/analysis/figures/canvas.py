@@ -1,0 +1,91 @@
+"""Panels, colours and legends that all figures share."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+# Okabe and Ito's palette, for things that have no order.
+UNORDERED = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+MAX_LEGEND = 12
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.titley": 1.0,  # fixed, as are the margins: measuring every label doubles the time
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "text.parse_math": False,  # users' names stay text
+    "pdf.fonttype": 42,  # many journals refuse Type 3
+}
+# Inches.
+PANEL, LONE_PANEL = (2.5, 1.9), (4.2, 2.6)
+LEFT, GAP, TOP, BELOW, A_CHARACTER = 0.75, 0.75, 0.35, 0.55, 0.075
+
+
+@contextmanager
+def panels(
+    titles: Sequence[str],
+    legend: Mapping[str, Any] | None = None,
+    legend_title: str = "",
+    columns: int = 3,
+    tick_room: float = 0.0,
+) -> Iterator[tuple[Figure, list[Axes]]]:
+    """One panel a title, with `legend` (label -> colour) to their right."""
+    columns = 2 if len(titles) == 4 and columns == 3 else min(columns, len(titles))
+    rows = math.ceil(len(titles) / columns)
+    width, height = LONE_PANEL if len(titles) == 1 else PANEL
+    longest = max(map(len, [legend_title, *(legend or {})]))
+    right = 0.7 + A_CHARACTER * longest if legend else 0.25
+    row_height = TOP + height + BELOW + tick_room
+    size = LEFT + columns * (width + GAP) - GAP + right, rows * row_height
+    with mpl.rc_context(STYLE):
+        figure = Figure(size)
+        axes = []
+        for index, title in enumerate(titles):
+            row, column = divmod(index, columns)
+            corner = LEFT + column * (width + GAP), size[1] - row * row_height - TOP - height
+            panel = figure.add_axes(tuple(np.array([*corner, width, height]) / [*size, *size]))
+            panel.set_title(shorten(title, int(width * 15)))
+            panel.locator_params(nbins=5)
+            axes.append(panel)
+        if legend:
+            handles = [Line2D([], [], color=colour, linewidth=2.5) for colour in legend.values()]
+            corner = 1 - (right - 0.1) / size[0], 1 - 0.15 / size[1]
+            figure.legend(
+                handles,
+                list(legend),
+                title=legend_title,
+                loc="upper left",
+                bbox_to_anchor=corner,
+                alignment="left",
+                handlelength=1.2,
+                labelspacing=0.3,
+            )
+        yield figure, axes
+
+
+def ordered_colours(count: int) -> list[Any]:
+    """Dark to light, and readable with any kind of colour blindness."""
+    return [*mpl.colormaps["viridis"](np.linspace(0, 0.9, count))] if count > 1 else UNORDERED[:1]
+
+
+def spread(items: Sequence[Any], count: int) -> list[Any]:
+    """At most `count` items, evenly spaced from the first to the last."""
+    places = np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)
+    return [items[place] for place in places]
+
+
+def shorten(text: str, length: int = 40) -> str:
+    half = length // 2
+    return (
+        text if len(text) <= length else f"{text[: half - 1]}\N{HORIZONTAL ELLIPSIS}{text[-half:]}"
+    )

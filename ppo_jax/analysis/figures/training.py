@@ -1,0 +1,117 @@
+"""Figures of what happened during training."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, NullLocator, StrMethodFormatter
+
+from ppo_jax.analysis.anchors import anchors
+from ppo_jax.analysis.answer import Answer
+from ppo_jax.analysis.cells import Cell
+from ppo_jax.analysis.estimates import t_quantile
+from ppo_jax.analysis.figures.canvas import MAX_LEGEND, UNORDERED, panels, spread
+from ppo_jax.analysis.figures.scales import colour_cells, main_axis
+from ppo_jax.analysis.training_curves import TrainingCurves
+
+MAX_CURVES = 60
+SETTINGS_SHOWN = 3
+LEAST_PROBABILITY = 1e-5
+
+
+def learning(answer: Answer, curves: TrainingCurves) -> Figure:
+    """Episode return during training: the mean over seeds, with a 95% band for up to 12 settings."""
+    return _curves(answer, curves, {"episode_return": "Episode return"})
+
+
+def entropy(answer: Answer, curves: TrainingCurves) -> Figure:
+    """Policy entropy during training. The dashed line is that of uniform discrete actions."""
+    figure = _curves(answer, curves, {"entropy_bits": "Entropy (bits)"})
+    for panel, cells in zip(figure.axes, answer.by_env.values(), strict=True):
+        most = pd.concat(cell.runs["max_entropy_nats"] for cell in cells).max() / math.log(2)
+        if most > 0:
+            panel.axhline(most, color="0.4", linestyle="--", linewidth=0.9)
+            panel.set_ylim(0, 1.06 * most)
+    return figure
+
+
+def updates(answer: Answer, curves: TrainingCurves) -> Figure:
+    """How far each update moved the policy: approximate KL, and the share of ratios past the clip."""
+    return _curves(
+        answer, curves, {"approx_kl": "Approximate KL", "clip_fraction": "Clip fraction"}
+    )
+
+
+def actions(answer: Answer, curves: TrainingCurves) -> Figure | None:
+    """Each action's mean probability (median of seeds). A line that sinks is an action given up."""
+    columns = [name for name in curves.columns if name.startswith("action_probability_")]
+    columns = columns[: len(UNORDERED)]
+    shown = []
+    for cells in answer.by_env.values():
+        discrete = [cell for cell in cells if cell.runs["max_entropy_nats"].notna().any()]
+        discrete.sort(key=lambda cell: cell.values.get("c_entropy", 0))
+        shown.append(spread(discrete, SETTINGS_SHOWN))
+    cells = [cell for row in shown for cell in row]
+    if not cells:
+        return None
+    with panels([cell.env for cell in cells], columns=max(map(len, shown))) as (figure, axes):
+        for panel, cell in zip(axes, cells, strict=True):
+            names = dict(enumerate(anchors()[cell.env].actions if answer.anchor(cell.env) else []))
+            for action, (column, colour) in enumerate(zip(columns, UNORDERED, strict=False)):
+                steps, values = curves.of(cell, column)
+                if np.isfinite(values).any():
+                    median = pd.DataFrame(values).median().clip(lower=LEAST_PROBABILITY)
+                    panel.plot(steps, median, color=colour, label=names.get(action, str(action)))
+            _finish_actions(panel, cell, main_axis(answer))
+    return figure
+
+
+def _finish_actions(panel: Axes, cell: Cell, axis: str | None) -> None:
+    panel.set(yscale="log", ylim=(LEAST_PROBABILITY / 2, 1.5))
+    panel.set_yticks([1e-4, 1e-2, 1])
+    panel.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    panel.yaxis.set_minor_locator(NullLocator())
+    _label(panel, "Probability")
+    if axis:
+        label = cell.label.replace(", ", "\n")
+        panel.text(0.98, 0.03, label, transform=panel.transAxes, ha="right", fontsize=8)
+    if panel.lines:
+        panel.legend(loc="lower left", fontsize=7.5, handlelength=1, labelspacing=0.2)
+
+
+def _curves(answer: Answer, curves: TrainingCurves, columns: Mapping[str, str]) -> Figure:
+    colours, legend, legend_title = colour_cells(answer)
+    shown = [(env, column) for env in answer.by_env for column in columns]
+    per_row = 3 if len(columns) == 1 else 2
+    with panels([env for env, _ in shown], legend, legend_title, per_row) as (figure, axes):
+        for panel, (env, column) in zip(axes, shown, strict=True):
+            cells = answer.by_env[env]
+            for cell in spread(cells, MAX_CURVES):
+                _band(panel, *curves.of(cell, column), colours[cell], len(cells) <= MAX_LEGEND)
+            _label(panel, columns[column])
+    return figure
+
+
+def _band(panel: Axes, steps: np.ndarray, values: np.ndarray, colour: Any, shade: bool) -> None:
+    runs = np.ma.masked_invalid(values)
+    if not runs.count():
+        return
+    mean, seeds = runs.mean(0), runs.count(0)
+    marker = "o" if len(steps) == 1 else ""
+    panel.plot(steps, mean, color=colour, linewidth=1.3 if shade else 0.8, marker=marker)
+    if shade and seeds.max() > 1:
+        reach = t_quantile(np.maximum(seeds, 2)) * runs.std(0, ddof=1) / np.sqrt(seeds)
+        low, high = (
+            np.ma.clip(end, runs.min(), runs.max()) for end in (mean - reach, mean + reach)
+        )
+        panel.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
+
+
+def _label(panel: Axes, name: str) -> None:
+    panel.set(xlabel="Environment steps", ylabel=name)
+    panel.set_xlim(left=0)
+    panel.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -1,0 +1,172 @@
+"""An Answer in words and in cells of text, for the terminal, the report and LaTeX alike."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from ppo_jax.analysis.answer import Answer
+from ppo_jax.analysis.cells import Cell, describe
+from ppo_jax.analysis.estimates import mean_interval
+
+NAMED_AT_MOST = 4
+COLUMN_NAMES = {
+    "eval_return": "Return",
+    "greedy_return": "Greedy return",
+    "train_return": "Training return",
+    "eval_length": "Episode length",
+    "entropy_nats": "Entropy (nats)",
+    "entropy_bits": "Entropy (bits)",
+}
+
+
+def number(value: float, scale: float | None = None, sign: str = "") -> str:
+    """With the decimals that give `scale`, by default the value itself, three or four digits."""
+    if math.isnan(value):
+        return ""
+    size = abs(value if scale is None else scale)
+    decimals = 1 if not 0 < size < 10 else min(2 - math.floor(math.log10(size)), 8)
+    return f"{round(value, decimals) + 0.0:{sign}.{0 if size >= 1000 else decimals}f}"
+
+
+def interval(
+    value: float, low: float, high: float, scale: float | None = None, sign: str = ""
+) -> str:
+    scale = abs(value) if scale is None else scale
+    text = number(value, scale, sign)
+    if not math.isfinite(low):
+        return text
+    return f"{text} [{number(low, scale, sign)}, {number(high, scale, sign)}]"
+
+
+def listing(names: Iterable[str]) -> str:
+    names = list(names)
+    if len(names) > NAMED_AT_MOST:
+        names = [*names[: NAMED_AT_MOST - 1], f"{len(names) - NAMED_AT_MOST + 1} more"]
+    comma = "; " if any(", " in name for name in names) else ", "
+    return f"{comma.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def settings_table(answer: Answer) -> pd.DataFrame:
+    """Text, one row a setting. Columns with nothing to say are left out."""
+    rows = []
+    for row in answer.table.to_dict("records"):
+        scale = _scale(answer, row["env"])
+        others = [f"{row[status]} {status}" for status in ("diverged", "unfinished") if row[status]]
+        gap = row["difference"], row["difference_low"], row["difference_high"]
+        rows.append(
+            {
+                "Environment": row["env"],
+                "Setting": row["setting"] if answer.results.axes else "",
+                "Runs": " + ".join([str(row["done"]), *others]),
+                f"{COLUMN_NAMES[answer.column]} [95%]": interval(
+                    row["mean"], row["low"], row["high"], scale
+                ),
+                "IQM": number(row["iqm"], scale),
+                "Entropy (bits)": number(row["entropy_bits"], 1),
+                "Difference": interval(*gap, scale, "+"),
+                "p": _p_value(row["p_adjusted"]),
+                "Verdict": _verdict(row),
+            }
+        )
+    table = pd.DataFrame(rows)
+    return table.loc[:, (table != "").any()]
+
+
+def across_table(answer: Answer) -> pd.DataFrame:
+    table = answer.across_envs
+    columns = {
+        "Setting": table["setting"],
+        "Normalised IQM [95%]": [interval(*estimate, 1) for estimate in table["iqm"]],
+        "P(beats the baseline)": [interval(*x, 1) if x else "" for x in table["improvement"]],
+    }
+    frame = pd.DataFrame(columns)
+    return frame.loc[:, (frame != "").any()]
+
+
+def headline(answer: Answer) -> str:
+    """The conclusion, in a sentence or two."""
+    if not answer.best:
+        return "No run has finished with a score yet."
+    if not answer.verdicts:
+        means = (f"{_mean(answer, cells[0])} on {env}" for env, cells in answer.best.items())
+        opening = "Nothing was compared." if answer.results.axes else "No setting was swept."
+        highest = "highest " if answer.results.axes else ""
+        return f"{opening} The {highest}mean {COLUMN_NAMES[answer.column].lower()} is {listing(means)}."
+    baseline = describe(answer.baseline)
+    if all(row["seeds"] < 2 for row in answer.verdicts.values()):
+        return f"One seed cannot show whether any setting differs from {baseline}. Add seeds."
+    envs = defaultdict(list)
+    for env in dict.fromkeys(cell.env for cell in answer.verdicts):
+        verdicts = {row["verdict"] for cell, row in answer.verdicts.items() if cell.env == env}
+        envs[next(v for v in ("better", "worse", "unresolved", "equivalent") if v in verdicts)] += [
+            env
+        ]
+    winners = [cell for cell, row in answer.verdicts.items() if row["verdict"] == "better"]
+    if len(answer.by_env) == 1 and winners:
+        top = max(winners, key=lambda cell: cell.mean(answer.column))
+        return (
+            f"{top.label} beats {answer.baseline_of[top].label} on {top.env}, "
+            f"by {_gap(answer, top, answer.verdicts[top])}."
+        )
+    clauses = {
+        "better": "some setting is better on {}",
+        "worse": "none is shown to be better and some are worse on {}",
+        "unresolved": "the seeds so far show no difference on {}",
+        "equivalent": "every setting is equivalent on {}",
+    }
+    said = (
+        text.format(listing(envs[verdict])) for verdict, text in clauses.items() if envs[verdict]
+    )
+    return f"Against {baseline}, {'; '.join(said)}."
+
+
+def findings(answer: Answer) -> list[str]:
+    """The best settings of each environment, and what fresh seeds said of them."""
+    said = []
+    for env, (top, *alike) in answer.best.items():
+        if len(answer.by_env[env]) == 1:
+            continue
+        text = f"{env}: the highest mean is {_mean(answer, top)}, at {top.label}."
+        if alike:
+            text += f" It cannot be told from {listing(cell.label for cell in alike)}."
+        elif all(len(cell.finished(answer.column)) for cell in answer.by_env[env]):
+            text += " Every other setting is worse."
+        said.append(text)
+    for baseline, cell, row in answer.confirmations:
+        said.append(
+            f"{cell.env}, on {row['seeds']} fresh seeds: {cell.label} against {baseline.label} "
+            f"is {_verdict(row)}, with a difference of {_gap(answer, cell, row)}."
+        )
+    return said
+
+
+def margins(answer: Answer) -> str:
+    each = (f"{number(answer.margin(env))} on {env}" for env in answer.by_env)
+    return f"Equivalent means within a margin of {', '.join(each)}."
+
+
+def _scale(answer: Answer, env: str) -> float:
+    return max((abs(cell.mean(answer.column)) for cell in answer.best.get(env, [])), default=1.0)
+
+
+def _mean(answer: Answer, cell: Cell) -> str:
+    return interval(*mean_interval(cell.finished(answer.column)), _scale(answer, cell.env))
+
+
+def _gap(answer: Answer, cell: Cell, row: Mapping[str, Any]) -> str:
+    return interval(row["difference"], row["low"], row["high"], _scale(answer, cell.env), "+")
+
+
+def _p_value(value: float) -> str:
+    return "" if math.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def _verdict(row: Mapping[Any, Any]) -> str:
+    details = [row["note"]] if row["note"] else []
+    if row["verdict"] == "unresolved" and not row["note"].startswith(("one", "no")):
+        needed = row["seeds_needed"]
+        details.append("needs over 10,000 seeds" if needed > 10_000 else f"needs ~{needed} seeds")
+    return f"{row['verdict']} ({'; '.join(details)})" if details else row["verdict"]

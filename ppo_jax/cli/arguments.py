@@ -1,0 +1,77 @@
+"""Reads `ENVS-or-FILE name=value name=a,b,c` into a Sweep."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ppo_jax.errors import InputError
+from ppo_jax.settings.names import canonical_setting
+from ppo_jax.sweeps.sweep import Sweep
+
+COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(\[]*[)\]])")
+# 0,01 or 100,000, where what follows the comma is no number that anyone writes; or 2,5e-4.
+COMMA_INSIDE_A_NUMBER = re.compile(r"\d,0\d|^-?[1-9],\d+e-\d")
+LAYER_SETTINGS = ("network.hidden", "network.channels")
+
+
+def read_sweep(words: Sequence[str], **options: Any) -> Sweep:
+    """`options` are fields of Sweep; those that are None were not given."""
+    targets, axes = read_words(words)
+    if len(targets) != 1:
+        found = f"not {' and '.join(targets)}" if targets else "as in CartPole-v1"
+        raise InputError(
+            f"Name one experiment file, or environments with commas between, {found}. "
+            "Settings are written name=value."
+        )
+    is_file = targets[0].lower().endswith(".toml")
+    sweep = Sweep.from_file(targets[0]) if is_file else Sweep(targets[0])
+    given = {name: value for name, value in options.items() if value is not None}
+    flags = [word for name, x in given.items() for word in (f"--{name.replace('_', '-')}", x)]
+    command = shlex.join(["ppo-jax", "run", *words, *flags])
+    sweep = sweep.without([*axes, *given])
+    return replace(sweep, grid={**sweep.grid, **axes}, command=command, **given)
+
+
+def read_words(words: Sequence[str]) -> tuple[list[str], dict[str, list[str]]]:
+    """The words that set nothing, and the values of each setting."""
+    targets, axes = [], {}
+    for word in _rejoined(words):
+        name, equals, text = word.partition("=")
+        if not equals or word.lower().endswith(".toml"):
+            targets.append(word)
+        elif (name := canonical_setting(name)) in axes:
+            raise InputError(f"{name} is given twice. For an axis, write {name}=a,b.")
+        else:
+            axes[name] = _values(name, text.strip())
+    return targets, axes
+
+
+def _rejoined(words: Sequence[str]) -> list[str]:
+    """The shell splits `c_entropy = 0, 0.01` into four words."""
+    joined: list[str] = []
+    for word in (word.strip() for word in words):
+        continues = bool(joined) and joined[-1].endswith((",", "=")) and "=" not in word
+        if joined and (continues or word.startswith((",", "="))):
+            joined[-1] += word
+        else:
+            joined.append(word)
+    return joined
+
+
+def _values(name: str, text: str) -> list[str]:
+    values = [piece.strip() for piece in COMMA_OUTSIDE_BRACKETS.split(text) if piece.strip()]
+    if not values:
+        raise InputError(f"{name} has no value. Write {name}=VALUE.")
+    if len(values) > 1 and COMMA_INSIDE_A_NUMBER.search(text):
+        raise InputError(
+            f"{name}={text} is ambiguous, because a comma separates values. Write a decimal with "
+            "a point (0.01), and a large number as 100000 or 100k."
+        )
+    if name in LAYER_SETTINGS and len(values) > 1 and len({*values}) == 1 and values[0].isdigit():
+        raise InputError(
+            f"{name}={text} is ambiguous, because a comma separates networks. "
+            f"For one network with these layers, write {'x'.join(values)}."
+        )
+    return values

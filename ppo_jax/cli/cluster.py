@@ -1,0 +1,93 @@
+"""The commands for a cluster."""
+
+import shlex
+from collections import Counter, defaultdict
+from typing import Annotated
+
+from typer import Option
+
+from ppo_jax.cli import options
+from ppo_jax.cli.arguments import read_sweep
+from ppo_jax.cli.terminal import counted, print_table, say
+
+STATES = ["done", "running", "unfinished", "diverged"]
+
+
+def submit(
+    words: options.Words,
+    seeds: options.Seeds = None,
+    first_seed: options.FirstSeed = None,
+    out: options.Out = None,
+    preset: options.Preset = None,
+    samples: options.Samples = None,
+    tasks: Annotated[int, Option(metavar="N", min=1, help="Tasks of the job array.")] = 1,
+    partition: Annotated[str | None, Option(metavar="NAME")] = None,
+    gpus: Annotated[str, Option(metavar="[TYPE:]N", help="GPUs for each task.")] = "0",
+    cpus: Annotated[int | None, Option(metavar="N", min=1, help="Cores for each task.")] = None,
+    time: Annotated[str | None, Option(metavar="H:MM:SS", help="Tasks requeue at this.")] = None,
+    account: Annotated[str | None, Option(metavar="NAME")] = None,
+    setup: Annotated[
+        list[str] | None, Option(metavar="LINE", help="Shell to run first. May be repeated.")
+    ] = None,
+    sbatch: Annotated[
+        list[str] | None, Option(metavar="OPTION", help="As in --sbatch=--mem=8G. May be repeated.")
+    ] = None,
+    device: options.Device = "auto",
+    dry_run: options.DryRun = False,
+    report: options.Report = True,
+) -> None:
+    """Submit a sweep to Slurm as a job array. Submitting again runs what is unfinished."""
+    import jax
+
+    # Not through the environment, which the tasks would inherit.
+    jax.config.update("jax_platforms", "cpu")
+    from ppo_jax.sweeps.runner import plan_sweep
+    from ppo_jax.sweeps.sbatch import Request
+    from ppo_jax.sweeps.submission import Submission
+
+    sweep = read_sweep(words, seeds=seeds, first_seed=first_seed, preset=preset, samples=samples)
+    request = Request(
+        tasks, partition, gpus, cpus, time, account, setup or [], sbatch or [], device, report
+    )
+    submission = Submission(*plan_sweep(sweep, out), request)
+    folder = shlex.quote(str(submission.folder.path))
+    if not submission.shards:
+        say(
+            f"Nothing to submit: every run is finished or in the queue. See: ppo-jax status {folder}"
+        )
+    elif dry_run:
+        print(submission.script(), end="")
+    else:
+        job = submission.submit()
+        print(f"Submitted job {job} with {counted(len(submission.shards), 'task')}.")
+        print(f"Follow it with: ppo-jax status {folder}")
+
+
+def status(directory: options.Directory) -> None:
+    """Count done, running, unfinished and diverged runs, and explain failed Slurm tasks."""
+    from ppo_jax.results.activity import running_runs
+    from ppo_jax.results.folder import Folder
+    from ppo_jax.results.origins import warnings_about
+    from ppo_jax.results.plans import configs_of, runs_of
+    from ppo_jax.sweeps import slurm
+
+    folder = Folder(directory)
+    plans = folder.plans()
+    running, contents, configs = running_runs(folder), folder.contents(), configs_of(plans)
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for run in runs_of(plans):
+        state = contents.status(run)
+        is_running = state == "unfinished" and run in running
+        counts[configs[run.config].env]["running" if is_running else state] += 1
+    rows = [[env, *(str(count[state]) for state in STATES)] for env, count in counts.items()]
+    print_table(["Environment", *STATES], rows)
+    total = sum(counts.values(), Counter())
+    print(f"{counted(total.total(), 'run')}: {', '.join(f'{total[x]} {x}' for x in STATES)}")
+
+    tasks = slurm.tasks_with_work_left(folder, plans, contents)
+    if states := Counter(task.state.lower() for task in tasks if task.is_active):
+        print(f"Slurm tasks: {', '.join(f'{count} {state}' for state, count in states.items())}")
+    for task in (task for task in tasks if not task.is_active):
+        print(f"Task {task.name} did not finish: {task.cause()}\n  Log: {task.log}")
+    for text in warnings_about(contents):
+        say(f"Warning: {text}")

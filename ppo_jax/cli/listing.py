@@ -1,0 +1,56 @@
+"""The commands that list what there is."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ppo_jax.cli.terminal import print_table
+
+Env = Annotated[str | None, Argument(help="Show this environment's own settings and preset.")]
+
+
+def envs() -> None:
+    """List the environments."""
+    from ppo_jax.envs.actions import Choices, actions_for
+    from ppo_jax.envs.catalog import constructor_of, env_names
+    from ppo_jax.envs.facts import FACTS, Facts
+    from ppo_jax.resolving.presets import presets
+
+    rows = []
+    for name in env_names():
+        facts, spaces = FACTS.get(name, Facts()), ["", ""]
+        if not facts.downloads:
+            env = constructor_of(name, ())()
+            actions = actions_for(env.action_space(env.default_params))
+            kind = "discrete" if isinstance(actions, Choices) else "continuous"
+            shape = env.observation_space(env.default_params).shape
+            spaces = [f"{actions.network_outputs} {kind}", "x".join(map(str, shape)) or "an index"]
+        limit = "cuts off" if facts.bootstrap_timeouts else "ends it"
+        rows.append([name, *spaces, limit, "yes" if name in presets() else "", facts.note])
+    print_table(["Environment", "Actions", "Observation", "Time limit", "Preset", "Note"], rows)
+
+
+def settings(
+    env: Env = None,
+    markdown: Annotated[bool, Option("--markdown", help="As the table of the manual.")] = False,
+) -> None:
+    """List the settings, with defaults and meanings."""
+    from ppo_jax.algorithm.config import resolver_for
+    from ppo_jax.settings.values import show
+
+    resolver = resolver_for()
+    resolved = resolver.resolve(env, {}) if env else None
+    values = {**resolved.settings, **resolved.env_defaults} if resolved else {}
+    rows = []
+    for name, (setting, choices) in resolver.built_in_settings().items():
+        only = f" For {name.partition('.')[0]}={' or '.join(choices)}." if len(choices) == 1 else ""
+        rows.append(
+            [name, show(values.pop(name, setting.default)), setting.allowed, setting.help + only]
+        )
+    rows += [[name, show(value), "", "Of the environment."] for name, value in values.items()]
+    columns = ["Setting", "Default", "Allowed", "Meaning"]
+    if markdown:
+        rows = [[f"`{name}`", f"`{default}`", *rest] for name, default, *rest in rows]
+        print(*(f"| {' | '.join(row)} |" for row in (columns, ["---"] * 4, *rows)), sep="\n")
+    else:
+        print_table(columns, rows)

@@ -1,0 +1,50 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Words = Annotated[
+    list[str],
+    Argument(
+        metavar="ENVS|FILE.toml [name=value[,value]]...",
+        help="Environments with commas between, or an experiment file; then settings. "
+        "Several values make an axis.",
+    ),
+]
+Directory = Annotated[Path, Argument(metavar="DIR", help="A results folder.")]
+Choice = Annotated[
+    list[str] | None,
+    Argument(
+        metavar="[name=value]...",
+        help="Which run, by columns of runs.csv. Of those that match, the best is taken.",
+    ),
+]
+
+
+def _count(help: str) -> object:
+    return Option(metavar="N", help=help)
+
+
+Seeds = Annotated[str | None, _count("Seeds for each setting.  [default: 1]")]
+FirstSeed = Annotated[str | None, _count("The first seed.  [default: 0]")]
+Samples = Annotated[str | None, _count("Points to draw from ranges like log(1e-4,1e-2).")]
+Preset = Annotated[str | None, Option(metavar="auto|none", help="Whether to use presets.")]
+Out = Annotated[
+    Path | None, Option(metavar="DIR", help="The results folder.  [default: a new one in runs/]")
+]
+Device = Annotated[str, Option(metavar="auto|cpu|gpu", help="Where to train.")]
+Shard = Annotated[str | None, Option(metavar="I/N", help="Train this share alone; I is from 0.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Show what would be done, and write nothing.")]
+Report = Annotated[bool, Option(help="Write report.html at the end.")]
+TensorBoard = Annotated[bool, Option("--tensorboard", help="Log live to DIR/tensorboard.")]
+WandB = Annotated[str | None, Option(metavar="PROJECT", help="Log live to Weights & Biases.")]
+Baseline = Annotated[
+    str | None,
+    Option(metavar="name=value", help="What to compare with.  [default: c_entropy=0 if swept]"),
+]
+Column = Annotated[str, Option(metavar="NAME", help="The column of runs.csv to judge by.")]
+Margin = Annotated[
+    float | None, Option(help="A difference too small to matter.  [default: 5% of the range]")
+]

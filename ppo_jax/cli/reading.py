@@ -1,0 +1,114 @@
+"""The commands that read a results folder."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from ppo_jax.cli import options
+from ppo_jax.cli.arguments import read_words
+from ppo_jax.cli.terminal import print_answer, say
+from ppo_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from ppo_jax.analysis.answer import Answer
+
+
+class Format(StrEnum):
+    csv = "csv"
+    latex = "latex"
+    tensorboard = "tensorboard"
+    wandb = "wandb"
+    policy = "policy"
+
+
+def report(
+    directory: options.Directory,
+    baseline: options.Baseline = None,
+    column: options.Column = "eval_return",
+    margin: options.Margin = None,
+) -> None:
+    """Print the verdicts and write DIR/report.html."""
+    from ppo_jax.analysis.answer import Answer
+    from ppo_jax.results.load import Results
+
+    conclude(Answer(Results(directory), baseline, column, margin), with_report=True)
+
+
+def export(
+    directory: options.Directory,
+    choice: options.Choice = None,
+    to: Annotated[
+        list[Format] | None, Option(help="May be repeated.  [default: csv and latex]")
+    ] = None,
+    project: Annotated[str, Option(help="For Weights & Biases.")] = "ppo_jax",
+    baseline: options.Baseline = None,
+    column: options.Column = "eval_return",
+    margin: options.Margin = None,
+) -> None:
+    """Write curves, a LaTeX table, TensorBoard or W&B series, or a standalone policy."""
+    from ppo_jax.results import trackers
+    from ppo_jax.results.files import write_text
+    from ppo_jax.results.load import load
+    from ppo_jax.results.tables import write_csv
+
+    results, chosen = load(directory), _read_choice(choice)
+    runs = results.find(**chosen)
+    for kind in to or [Format.csv, Format.latex]:
+        if kind == Format.csv:
+            curves = results.curves()
+            write_csv(curves[curves["run"].isin(runs)], path := directory / "curves.csv")
+        elif kind == Format.latex:
+            from ppo_jax.analysis.answer import Answer
+            from ppo_jax.analysis.latex import latex_table
+
+            answer = Answer(results, baseline, column, margin)
+            write_text(path := directory / "table.tex", latex_table(answer))
+        elif kind == Format.policy:
+            from ppo_jax.policies.trained import load_policy
+
+            policy = load_policy(results, **chosen)
+            policy.export(path := directory / "policies" / f"{policy.name}.jax")
+        else:
+            is_board = kind == Format.tensorboard
+            tracker = (
+                trackers.TensorBoard(directory) if is_board else trackers.WandB(directory, project)
+            )
+            trackers.send_curves(results, runs, tracker)
+            path = tracker.path
+        print(path)
+
+
+def watch(
+    directory: options.Directory,
+    choice: options.Choice = None,
+    out: Annotated[Path | None, Option(metavar="FILE.gif", help="[default: in DIR/gifs]")] = None,
+    greedy: Annotated[bool, Option("--greedy", help="Take the likeliest actions.")] = False,
+    frames: Annotated[int, Option(metavar="N", min=1, max=5000, help="At most.")] = 200,
+) -> None:
+    """Write a GIF of one episode of a trained policy."""
+    from ppo_jax.policies.gif import write_gif
+    from ppo_jax.policies.trained import load_policy
+
+    policy = load_policy(directory, **_read_choice(choice))
+    write_gif(policy, path := out or directory / "gifs" / f"{policy.name}.gif", greedy, frames)
+    print(path)
+
+
+def conclude(answer: "Answer", with_report: bool) -> None:
+    print_answer(answer)
+    if with_report:
+        from ppo_jax.analysis.report import write_report
+
+        path, warnings = write_report(answer)
+        for text in warnings:
+            say(f"Note: {text}")
+        print(f"Report: {path}")
+
+
+def _read_choice(words: list[str] | None) -> dict[str, str]:
+    stray, values = read_words(words or [])
+    if stray or any(len(listed) > 1 for listed in values.values()):
+        raise InputError("Choose runs with one value a name, as in c_entropy=0.01 seed=3.")
+    return {name: listed[0] for name, listed in values.items()}

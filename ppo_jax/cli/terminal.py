@@ -1,0 +1,55 @@
+"""What the command line prints."""
+
+import sys
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ppo_jax.analysis.answer import Answer
+
+WIDTH_OF_A_FILE = 1000
+
+
+def say(text: str) -> None:
+    """What is about the work, and no part of its result, goes to standard error."""
+    print(text, file=sys.stderr, flush=True)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def print_table(columns: list[str], rows: list[list[str]], title: str = "") -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column in columns:
+        table.add_column(column, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    width = None if sys.stdout.isatty() else WIDTH_OF_A_FILE
+    console = Console(markup=False, emoji=False, highlight=False, width=width)
+    if title:
+        console.print(title, style="bold")
+    console.print(table)
+    console.print()
+
+
+def print_answer(answer: "Answer") -> None:
+    from ppo_jax.analysis import wording
+
+    table = wording.settings_table(answer).drop(columns=["IQM", "p"], errors="ignore")
+    for env, rows in table.groupby("Environment", sort=False):
+        _print_frame(rows.drop(columns="Environment"), str(env))
+    if len(answer.across_envs):
+        _print_frame(wording.across_table(answer), "Across environments")
+    print(wording.headline(answer), *wording.findings(answer), sep="\n")
+    if any(row["verdict"] == "equivalent" for row in answer.verdicts.values()):
+        print(wording.margins(answer))
+
+
+def _print_frame(frame: "pd.DataFrame", title: str) -> None:
+    print_table(list(frame.columns), frame.to_numpy().tolist(), title)

@@ -1,0 +1,169 @@
+"""The commands that train."""
+
+import shlex
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from ppo_jax.cli import options
+from ppo_jax.cli.arguments import read_sweep
+from ppo_jax.cli.reading import conclude
+from ppo_jax.cli.signals import Interruption
+from ppo_jax.cli.terminal import counted, print_table, say
+
+if TYPE_CHECKING:
+    from ppo_jax.results.load import Results
+    from ppo_jax.sweeps.job import Job
+
+
+def run(
+    words: options.Words,
+    seeds: options.Seeds = None,
+    first_seed: options.FirstSeed = None,
+    out: options.Out = None,
+    preset: options.Preset = None,
+    samples: options.Samples = None,
+    device: options.Device = "auto",
+    shard: options.Shard = None,
+    dry_run: options.DryRun = False,
+    report: options.Report = True,
+    tensorboard: options.TensorBoard = False,
+    wandb: options.WandB = None,
+) -> None:
+    """Train a sweep. The same command resumes it, and a larger one extends it."""
+    interruption = Interruption()
+    sweep = read_sweep(words, seeds=seeds, first_seed=first_seed, preset=preset, samples=samples)
+    from ppo_jax.sweeps.runner import job_for_sweep
+
+    job = job_for_sweep(sweep, out, device, shard)
+    if dry_run:
+        return _describe(job)
+    _end(_train(job, interruption, tensorboard, wandb), job, report)
+
+
+def resume(
+    directory: options.Directory,
+    device: options.Device = "auto",
+    shard: options.Shard = None,
+    report: options.Report = True,
+    tensorboard: options.TensorBoard = False,
+    wandb: options.WandB = None,
+    plan: Annotated[str | None, Option(metavar="ID", help="This plan alone.")] = None,
+    requeue: Annotated[
+        bool, Option("--requeue", help="On SIGUSR1, put this Slurm task back in the queue.")
+    ] = False,
+) -> None:
+    """Train whatever is unfinished in a folder."""
+    interruption = Interruption()
+    from ppo_jax.sweeps.runner import job_for_folder
+
+    job = job_for_folder(directory, device, shard, plan)
+    _end(_train(job, interruption, tensorboard, wandb, requeue), job, report)
+
+
+def confirm(
+    directory: options.Directory,
+    seeds: Annotated[str | None, Option(metavar="N", help="[default: as the sweep, or 10]")] = None,
+    baseline: options.Baseline = None,
+    column: options.Column = "eval_return",
+    device: options.Device = "auto",
+    report: options.Report = True,
+) -> None:
+    """Train the best setting and the baseline on fresh seeds."""
+    interruption = Interruption()
+    from ppo_jax.analysis.answer import Answer
+    from ppo_jax.results.load import Results
+    from ppo_jax.sweeps.confirmation import job_for_confirmation
+
+    answer = Answer(Results(directory), baseline, column)
+    _train(job_for_confirmation(answer.results, answer.finalists(), seeds, device), interruption)
+    conclude(Answer(Results(directory), baseline, column), report)
+
+
+def tune(
+    words: options.Words,
+    trials: Annotated[int, Option(metavar="N", min=1, help="Settings to try.")] = 64,
+    seeds: Annotated[str | None, Option(metavar="N", help="For each trial.  [default: 4]")] = None,
+    batch: Annotated[int, Option(metavar="N", min=1, help="Trials in each sweep.")] = 16,
+    fresh_seeds: Annotated[int, Option(metavar="N", min=1, help="To score the winner.")] = 16,
+    out: options.Out = None,
+    preset: options.Preset = None,
+    column: options.Column = "eval_return",
+    device: options.Device = "auto",
+) -> None:
+    """Search ranges such as 'learning_rate=log(1e-4,1e-2)', and choices, for the best settings."""
+    interruption = Interruption()
+    sweep = read_sweep(words, seeds=seeds or "4", preset=preset)
+    from ppo_jax.tuning import Search
+
+    search = Search(sweep, out, column, device, lambda job: _train(job, interruption))
+    winner = search.run(trials, batch, fresh_seeds)
+    print(winner.summary, f"Settings: {winner.file}", sep="\n")
+
+
+def _train(
+    job: "Job",
+    interruption: Interruption,
+    tensorboard: bool = False,
+    wandb: str | None = None,
+    requeue: bool = False,
+) -> "Results":
+    from ppo_jax.sweeps import slurm
+    from ppo_jax.sweeps.live import live_tracking
+    from ppo_jax.sweeps.runner import execute
+
+    with live_tracking(job, tensorboard, wandb) as listeners:
+        _announce(job)
+        results = execute(job, stop=interruption.event, listeners=listeners)
+    if interruption.number and not results.has_finished(job.runs_to_train):
+        say(f"Stopped and saved. To go on: ppo-jax resume {shlex.quote(str(job.folder.path))}")
+        if requeue and interruption.is_warning:
+            slurm.requeue_this_task()
+        interruption.exit()
+    return results
+
+
+def _end(results: "Results", job: "Job", report: bool) -> None:
+    from ppo_jax.analysis.answer import Answer
+
+    if results.has_finished(job.runs):
+        conclude(Answer(results), report)
+    else:
+        say(
+            f"This shard is done. Others are not: see ppo-jax status {shlex.quote(str(results.path))}"
+        )
+
+
+def _announce(job: "Job") -> None:
+    say(
+        f"Training {len(job.runs_to_train):,} of {counted(len(job.runs), 'run')} "
+        f"on {job.hardware.name}, into {job.folder.path}"
+    )
+    presets = [env for plan in job.plans for env in plan.envs_with_presets]
+    if presets:
+        say(
+            f"Using the preset for {', '.join(dict.fromkeys(presets))} (--preset none leaves it out)"
+        )
+
+
+def _describe(job: "Job") -> None:
+    from ppo_jax.sweeps.memory import estimate_bytes
+
+    _announce(job)
+    shapes = Counter(
+        (job.configs[run.config].env, job.ppo(run.config).total_steps, block.width, size)
+        for block in job.blocks
+        for size in [estimate_bytes(job.ppo(block.runs[0].config))]
+        for run in block.runs
+    )
+    rows = [
+        [env, f"{runs:,}", f"{steps:,}", str(width), f"{max(width * size / 2**20, 1):,.0f} MiB"]
+        for (env, steps, width, size), runs in shapes.items()
+    ]
+    print_table(["Environment", "Runs", "Steps a run", "Runs a block", "Memory a block"], rows)
+    programs = len(job.first_block_of_each_program())
+    print(
+        f"{counted(len(job.runs_to_train), 'run')}, {counted(programs, 'compilation')}, "
+        f"{counted(job.steps_left(), 'step')}. This was a dry run: nothing was written."
+    )

@@ -1,0 +1,1 @@
+"""Trained policies: loading them, exporting them and watching them play."""

@@ -1,0 +1,89 @@
+"""Draws one episode of a policy."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from PIL import Image, ImageDraw
+
+from ppo_jax.envs.rover import MarsRover, RoverParams
+from ppo_jax.errors import InputError, import_extra
+from ppo_jax.policies.trained import Policy
+
+CLASSIC_CONTROL = ("CartPole-v1", "Acrobot-v1", "Pendulum-v1", "MountainCar")
+# gymnax's visualiser writes empty frames for any other environment.
+DRAWN_BY_GYMNAX = (
+    *CLASSIC_CONTROL,
+    "-MinAtar",
+    "Catch-",
+    "FourRooms",
+    "MetaMaze",
+    "PointRobot",
+    "Pong-",
+)
+CELL, MILLISECONDS_A_FRAME = 12, 80
+
+
+def write_gif(policy: Policy, path: Path, greedy: bool, max_frames: int) -> None:
+    task = policy.ppo.task
+    name, is_rover = str(getattr(task.env, "name", "")), isinstance(task.env, MarsRover)
+    if path.suffix.lower() != ".gif":
+        raise InputError(f"{path} must end in .gif.")
+    if not is_rover and not any(part in name for part in DRAWN_BY_GYMNAX):
+        raise InputError(
+            f"gymnax cannot draw {name or 'this environment'}. It draws classic control, MinAtar, "
+            "Catch, FourRooms, MetaMaze, PointRobot and Pong; and we draw the rover."
+        )
+    if any(part in name for part in CLASSIC_CONTROL):
+        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+        for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
+            os.environ.setdefault(driver, "dummy")
+        import_extra("pygame", "video")
+
+    states, returns = _play(policy, greedy, max_frames)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if is_rover:
+        first, *rest = (_draw_rover(*now, task.params) for now in zip(states, returns, strict=True))
+        first.save(path, save_all=True, append_images=rest, duration=MILLISECONDS_A_FRAME, loop=0)
+    else:
+        import matplotlib as mpl
+
+        mpl.use("agg")
+        from gymnax.visualize import Visualizer
+
+        Visualizer(task.env, task.params, states, returns).animate(str(path))
+
+
+def _play(policy: Policy, greedy: bool, max_frames: int) -> tuple[list[Any], list[float]]:
+    """The states of one episode, and the return on reaching each."""
+    env, params = policy.ppo.task.env, policy.ppo.task.params
+    keys = jax.random.split(jax.random.key(0), (max_frames, 2))
+    observation, state = env.reset(keys[0, 0], params)
+    states, returns, memory = [state], [0.0], None
+    for action_key, env_key in keys[1:]:
+        action, memory = policy.act(observation, None if greedy else action_key, memory)
+        observation, state, reward, *ended, _ = env.step(env_key, state, action, params)
+        if any(ended):  # the state is already the next episode's
+            return [*states, states[-1]], [*returns, returns[-1] + float(np.sum(reward))]
+        states.append(state)
+        returns.append(returns[-1] + float(np.sum(reward)))
+    return states, returns
+
+
+def _draw_rover(state: Any, total: float, params: RoverParams) -> Image.Image:
+    image = Image.new("RGB", ((params.length + 3) * CELL, 7 * CELL), "#f6e3cf")
+    draw = ImageDraw.Draw(image)
+
+    def box(first: int, last: int, in_side_lane: bool) -> tuple[int, int, int, int]:
+        top = (3 if in_side_lane else 4.5) * CELL
+        return (first + 1) * CELL, int(top), (last + 2) * CELL, int(top + CELL)
+
+    for in_side_lane in (False, True) if state.met_rock else (False,):
+        draw.rectangle(box(0, params.length, in_side_lane), "#d9a877")
+    draw.ellipse(box(params.rock, params.rock, False), "#4a3b30")
+    position = int(state.position)
+    draw.rounded_rectangle(box(position, position, bool(state.in_side_lane)), 3, "#0072B2")
+    draw.text((CELL, CELL), f"step {int(state.time)}   return {total:.0f}", "black")
+    return image
