@@ -47,7 +47,7 @@ class Workload:
 
 GRID = [0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3]
 WORKLOADS = {
-    "small": Workload("CartPole-v1", 16, 125, SMALL),
+    "small": Workload("CartPole-v1", 16, 250, SMALL),
     "minatar": Workload("Breakout-MinAtar", 8, 10, MINATAR),
     "continuous": Workload("Pendulum-v1", 8, 40, {"num_envs": 16, "learning_rate": 1e-3}),
     "cnn": Workload(

@@ -19,6 +19,7 @@ from ppo_jax.speed.keys import INIT_STREAM, stream
 
 
 @jax.jit
+@run_by_run
 def init(ppo: PPO, key: jax.Array) -> TrainState:
     """The state before the first update. All of a run's randomness comes from `key`."""
     weights_key, env_key = jax.random.split(stream(key, INIT_STREAM))

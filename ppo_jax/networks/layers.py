@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from ppo_jax.speed.products import product
+from ppo_jax.speed.products import convolution, product
 from ppo_jax.speed.sparse import OnesAt
 
 HIDDEN_GAIN = math.sqrt(2)
@@ -26,6 +26,23 @@ class Dense(nn.Module):
         kernel = self.param("kernel", nn.initializers.orthogonal(self.gain), shape, jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, (self.width,), jnp.float32)
         return product(inputs, kernel) + bias[None]
+
+
+class Convolution(nn.Module):
+    """Without padding. The window shrinks to fit a smaller image."""
+
+    channels: int
+    window: int
+    stride: int
+
+    @nn.compact
+    def __call__(self, images: jax.Array) -> jax.Array:
+        """[batch, height, width, any] -> [batch, less high, less wide, channels]"""
+        window = (min(self.window, side) for side in images.shape[1:3])
+        shape = (*window, images.shape[-1], self.channels)
+        kernel = self.param("kernel", nn.initializers.orthogonal(HIDDEN_GAIN), shape, jnp.float32)
+        bias = self.param("bias", nn.initializers.zeros, (self.channels,), jnp.float32)
+        return convolution(images, kernel, self.stride) + bias[None, None, None]
 
 
 def flatten(observation: Any) -> Any:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from ppo_jax.envs.observations import Observations
 from ppo_jax.errors import InputError
-from ppo_jax.networks.layers import HIDDEN_GAIN, Dense, flatten
+from ppo_jax.networks.layers import Convolution, Dense, flatten
 from ppo_jax.part import Part
 from ppo_jax.settings.declare import Layers, setting
 
@@ -71,7 +71,7 @@ class CNN(MLP):
     """Convolutions on each image of the observation, then the dense layers."""
 
     channels: Layers = setting((16,), "Channels of each convolution.")
-    kernel: int = setting(3, "Side of each convolution's window.", at_least=1, at_most=64)
+    kernel: int = setting(3, "Side of each convolution's window.", at_least=1, at_most=16)
     stride: int = setting(1, "Stride of each convolution.", at_least=1, at_most=64)
 
     def features(self, observation: Any) -> jax.Array:
@@ -89,10 +89,7 @@ class CNN(MLP):
     def _convolve(self, image: jax.Array) -> jax.Array:
         image = image if image.ndim == 4 else image[..., None]
         for channels in self.channels:
-            window = [min(self.kernel, side) for side in image.shape[1:3]]
-            init = nn.initializers.orthogonal(HIDDEN_GAIN)
-            convolve = nn.Conv(channels, window, self.stride, "VALID", kernel_init=init)
-            image = self.activate(convolve(image))
+            image = self.activate(Convolution(channels, self.kernel, self.stride)(image))
         return image
 
 

@@ -1,6 +1,7 @@
 """How a function is mapped over the runs of a block."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -16,11 +17,16 @@ def on_cpu() -> bool:
 
 
 def run_by_run(function: Function) -> Function:
-    """Under vmap on a CPU, loop over the runs, so that each one's arrays stay in the cache."""
+    """Under vmap on a CPU, loop over the runs.
+
+    Each run's arrays then stay in the cache. It also keeps orthogonal initialisation from a batched
+    QR decomposition, two of which at once can deadlock XLA's thread pool.
+    """
     looped = jax.custom_batching.sequential_vmap(function)
 
     @functools.wraps(function)
-    def choose(*arguments: Any) -> Any:
-        return (looped if on_cpu() else function)(*arguments)
+    def choose(*arguments: Any, **named: Any) -> Any:
+        positional = inspect.signature(function).bind(*arguments, **named).args
+        return (looped if on_cpu() else function)(*positional)
 
     return choose  # type: ignore[return-value]

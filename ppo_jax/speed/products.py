@@ -1,10 +1,15 @@
-"""The matrix product of a dense layer, with a weight gradient that a CPU computes faster."""
+"""The products of dense and convolutional layers, in the forms that a CPU computes fastest."""
+
+import itertools
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from ppo_jax.speed.batching import on_cpu
 from ppo_jax.speed.sparse import OnesAt, sparse_product
+
+FEW_OUTPUTS = 8
 
 
 def product(inputs: Array | OnesAt, kernel: Array) -> Array:
@@ -15,6 +20,25 @@ def product(inputs: Array | OnesAt, kernel: Array) -> Array:
     return _narrowing_product(inputs, kernel) if narrows and on_cpu() else inputs @ kernel
 
 
+def convolution(images: Array, kernel: Array, stride: int) -> Array:
+    """[batch, height, width, in] with [rows, columns, in, out], without padding."""
+    if not on_cpu():
+        layouts = "NHWC", "HWIO", "NHWC"
+        return jax.lax.conv_general_dilated(
+            images, kernel, (stride, stride), "VALID", dimension_numbers=layouts
+        )
+    # Inside a loop, XLA's own gradient of a convolution is tens of times slower than this.
+    rows, columns, _, outputs = kernel.shape
+    height, width = images.shape[1] - rows + 1, images.shape[2] - columns + 1
+    shifted = [
+        images[:, top : top + height : stride, left : left + width : stride]
+        for top, left in itertools.product(range(rows), range(columns))
+    ]
+    windows = jnp.concatenate(shifted, axis=-1)
+    flat = product(windows.reshape(-1, windows.shape[-1]), kernel.reshape(-1, outputs))
+    return flat.reshape(*windows.shape[:-1], outputs)
+
+
 @jax.custom_vjp
 def _narrowing_product(inputs: Array, kernel: Array) -> Array:
     return inputs @ kernel
@@ -23,7 +47,13 @@ def _narrowing_product(inputs: Array, kernel: Array) -> Array:
 def _backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     inputs, kernel = saved
     # XLA is up to seven times faster with the narrow side first. The barrier keeps it that way.
-    return cotangent @ kernel.T, jax.lax.optimization_barrier(cotangent.T @ inputs).T
+    for_kernel = jax.lax.optimization_barrier(cotangent.T @ inputs).T
+    if kernel.shape[1] > FEW_OUTPUTS:
+        return cotangent @ kernel.T, for_kernel
+    # As a sum of outer products, it fuses into the gradient of the activation before it.
+    columns = jax.lax.optimization_barrier(kernel.T)
+    first, *others = (cotangent[:, i, None] * column[None] for i, column in enumerate(columns))
+    return sum(others, start=first), for_kernel
 
 
 _narrowing_product.defvjp(lambda inputs, kernel: (inputs @ kernel, (inputs, kernel)), _backward)

@@ -72,9 +72,9 @@ class Program:
     """Compiles `start`, `advance` and `score` in the background, for blocks of one shape."""
 
     def __init__(self, structure: Any, leaves: tuple[Any, ...], device: jax.Device) -> None:
-        self._device = device
+        self._device, self._width = device, leaves[0].shape[0]
         ppos = structure.unflatten(leaves)
-        seeds = jax.ShapeDtypeStruct(leaves[0].shape[:1], np.uint32)
+        seeds = jax.ShapeDtypeStruct((self._width,), np.uint32)
         count = jax.ShapeDtypeStruct((), np.int32)
         start = background.submit(self._trace, jax.vmap(start_runs), ppos, seeds)
         self.state_shapes: Future[TrainState] = background.submit(lambda: start.result().out_info)
@@ -104,7 +104,7 @@ class Program:
             return jax.jit(function).lower(*shapes)
 
     def _compile(self, lowered: Any) -> Any:
-        return lowered.compile(compiler_options(self._device.platform))
+        return lowered.compile(compiler_options(self._device.platform, self._width))
 
 
 _program = lru_cache(maxsize=64)(Program)
