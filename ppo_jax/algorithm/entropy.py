@@ -30,7 +30,7 @@ def entropy_bits(probs: Any = None, *, logits: Any = None) -> Array:
 
 
 class EntropyRule(Part):
-    """Subclass this and write `coefficient`; a rule with a state also writes `init` and `update`."""
+    """Subclass this and write `coefficient`; with a state, also `init` and `update`."""
 
     def init(self, c_entropy: float) -> Any:
         """The rule's first state, any pytree of arrays."""
@@ -73,17 +73,23 @@ class Target(EntropyRule):
     rate: float = setting(
         0.5, "Change of the coefficient's logarithm an update, per unit of error.", above=0
     )
+    damping: float = setting(
+        4.0, "Immediate change of that logarithm per unit of error.", at_least=0
+    )
     min: float = setting(1e-4, "The least coefficient.", above=0)
     max: float = setting(10.0, "The greatest coefficient.", above=0)
 
-    def init(self, c_entropy: float) -> Array:
-        return jnp.clip(jnp.float32(c_entropy), self.min, self.max)
+    def init(self, c_entropy: float) -> tuple[Array, Array]:
+        return jnp.clip(jnp.float32(c_entropy), self.min, self.max), jnp.float32(0)
 
-    def coefficient(self, c_entropy: float, progress: Array, state: Array) -> Array:
-        return state
+    def coefficient(self, c_entropy: float, progress: Array, state: tuple[Array, Array]) -> Array:
+        # Entropy lags the coefficient, so `slow` alone would swing around the target.
+        slow, shortfall = state
+        return jnp.clip(slow * jnp.exp(self.damping * shortfall), self.min, self.max)
 
-    def update(self, state: Array, level: Array) -> Array:
-        return jnp.clip(state * jnp.exp(self.rate * (self.target - level)), self.min, self.max)
+    def update(self, state: tuple[Array, Array], level: Array) -> tuple[Array, Array]:
+        shortfall = self.target - level
+        return jnp.clip(state[0] * jnp.exp(self.rate * shortfall), self.min, self.max), shortfall
 
     def check(self, actions: Actions) -> None:
         if self.min > self.max:

@@ -16,8 +16,8 @@ def measure(
     batch: Batch,
     losses: Losses,
     gradient_steps: Array,
-    c_entropy: Array | float,
-    learning_rate: Array | float,
+    c_entropy: Array,
+    learning_rate: Array,
 ) -> Metrics:
     policy = rollout.policy.reshape(ppo.rollout_steps, -1)
     entropy = ppo.task.actions.distribution(policy).entropy().mean()

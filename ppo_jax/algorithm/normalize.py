@@ -21,10 +21,10 @@ def no_moments(shape: tuple[int, ...]) -> Moments:
 def merge(moments: Moments, values: Array) -> Moments:
     """Add `values` [T, B, ...], by Chan's parallel formula."""
     added = values.shape[0] * values.shape[1]
-    share = added / (moments.count + added)
+    share = added / (moments.samples + added)
     shift = values.mean((0, 1)) - moments.mean
     variance = (1 - share) * (moments.variance + share * shift**2) + share * values.var((0, 1))
-    return Moments(moments.count + added, moments.mean + share * shift, variance)
+    return Moments(moments.samples + added, moments.mean + share * shift, variance)
 
 
 def initial_observation_moments(ppo: PPO) -> tuple[Moments, ...]:
@@ -37,10 +37,11 @@ def standardize(features: Any, moments: tuple[Moments, ...]) -> Any:
     if not moments:
         return features
     leaves, structure = jax.tree.flatten(features)
-    return structure.unflatten(
+    standardized = [
         _limited(leaf - seen.mean[None, None], seen.variance[None, None])
         for leaf, seen in zip(leaves, moments, strict=True)
-    )
+    ]
+    return jax.tree.unflatten(structure, standardized)
 
 
 def track_observations(ppo: PPO, learner: Learner, rollout: Rollout) -> Learner:
@@ -58,7 +59,7 @@ def track_returns(ppo: PPO, learner: Learner, rollout: Rollout) -> Learner:
 
 
 def scale_rewards(ppo: PPO, learner: Learner, reward: Array) -> Array:
-    """Divide by the spread of the discounted return. No mean is taken off: it would change the task."""
+    """Divide by the spread of the discounted return. Taking a mean off would change the task."""
     return _limited(reward, learner.return_moments.variance) if ppo.normalize_rewards else reward
 
 

@@ -79,7 +79,7 @@ def select_action(
     The action is ready for the environment. A continuous one is clipped to its bounds, and the
     log-probability is that of the draw before clipping.
 
-    A recurrent network takes `obs` as the first of an episode unless given `memory`: see `remember`.
+    Without `memory` (see `remember`), a recurrent network takes `obs` to begin an episode.
     """
     actions = ppo.task.actions
     policy, _ = _read(ppo, state, obs, memory)
@@ -107,8 +107,8 @@ def _read(
     batch = packed[0].shape[:-1]
     starts = jnp.zeros(batch, bool).ravel()
     memory = no_memory(ppo, *batch) if memory is None else memory
-    rows = jax.tree.map(lambda x: x.reshape(starts.size, x.shape[-1]), (packed, memory))
-    outputs = policy_now(ppo, weights_of(state), *rows, starts)
+    packed, memory = jax.tree.map(lambda x: x.reshape(starts.size, x.shape[-1]), (packed, memory))
+    outputs = policy_now(ppo, weights_of(state), packed, memory, starts)
     return jax.tree.map(lambda x: x.reshape(batch + x.shape[1:]), outputs)
 
 

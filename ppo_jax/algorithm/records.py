@@ -15,7 +15,7 @@ from ppo_jax.envs.observations import Packed
 class Moments(NamedTuple):
     """A running mean and variance."""
 
-    count: Array  # []
+    samples: Array  # []
     mean: Array  # [...]
     variance: Array  # [...]
 

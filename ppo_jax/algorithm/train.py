@@ -61,7 +61,7 @@ def learn(
 ) -> tuple[Learner, Actors, Metrics]:
     """One PPO update. `progress` runs from 0 to 1 over `total_steps`."""
     c_entropy = ppo.entropy.coefficient(ppo.c_entropy, progress, learner.entropy_rule)
-    learning_rate = ppo.learning_rate * (1 - progress if ppo.anneal_lr else 1.0)
+    learning_rate = ppo.learning_rate * (1 - progress if ppo.anneal_lr else jnp.float32(1))
 
     learner = normalize.track_returns(ppo, learner, rollout)
     actors, batch = with_advantages(ppo, learner, actors, rollout, c_entropy)

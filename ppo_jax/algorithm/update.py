@@ -62,7 +62,7 @@ def update(
         gradient = ravel_pytree(gradients)[0]
         direction, optimizer_state = optimizer(ppo).update(gradient, now.optimizer)
         # Before the first step the KL is only rounding error.
-        going = now.going & (is_first | ~(losses.approx_kl > ppo.target_kl))
+        going = now.going & (is_first | ~jnp.greater(losses.approx_kl, ppo.target_kl))
         stepped = Descent(now.params - learning_rate * direction, optimizer_state, going)
         after = optax.tree.where(going, stepped, now._replace(going=going))
         return after, (losses._replace(grad_norm=optax.tree.norm(gradient)), going)

@@ -139,7 +139,7 @@ class Answer:
 
     @cached_property
     def confirmations(self) -> list[tuple[Cell, Cell, dict[str, Any]]]:
-        """Baseline, challenger and verdict for each environment, from the latest fresh seeds alone."""
+        """Baseline, challenger and verdict for each environment, on fresh seeds alone."""
         folder = Folder(self.results.path).confirmation
         if not folder.has_plans():
             return []
@@ -149,12 +149,9 @@ class Answer:
         ids = [config.id for config in fresh.plans[-1].configs]
         pairs = [pair for pair in zip(ids[::2], ids[1::2], strict=False) if ours.keys() >= {*pair}]
         return [
-            (
-                ours[base],
-                ours[other],
-                *self._compare(theirs[base], [theirs[other]], len(pairs)).values(),
-            )  # type: ignore[misc]
+            (ours[base], ours[other], row)
             for base, other in pairs
+            for row in self._compare(theirs[base], [theirs[other]], len(pairs)).values()
         ]
 
     def finalists(self) -> list[Config]:

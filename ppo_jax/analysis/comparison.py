@@ -116,7 +116,7 @@ def _judge(differences: np.ndarray, p_value: float, level: float, margin: float)
 
 
 def _seeds_needed(differences: np.ndarray, level: float, margin: float) -> int:
-    """For an 80% chance of a verdict, if the difference and spread seen so far are the true ones."""
+    """For an 80% chance of a verdict, if the difference and spread seen so far are true."""
     fewest = max(len(differences) + 1, FEWEST_SEEDS, math.ceil(math.log(2 / level, 4)))
     if len(differences) < 2 or not differences.any():
         return fewest

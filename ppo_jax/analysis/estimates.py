@@ -55,7 +55,7 @@ def pooled_interquartile_mean(by_env: Sequence[np.ndarray]) -> Estimate:
 
 
 def probability_of_improvement(by_env: Sequence[np.ndarray]) -> Estimate:
-    """That a run of a setting beats one of the baseline. Each array is [2, seeds], setting first."""
+    """That a run of a setting beats one of the baseline. Arrays are [2, seeds], setting first."""
     from scipy.stats import rankdata
 
     def beats(pair: np.ndarray) -> np.ndarray:

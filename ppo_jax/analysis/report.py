@@ -1,4 +1,4 @@
-"""Writes the report: one HTML file that opens offline, with its figures beside it as PNG and PDF."""
+"""Writes the report: one HTML file that opens offline, and its figures as PNG and PDF."""
 
 import base64
 import inspect

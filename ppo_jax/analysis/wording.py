@@ -32,7 +32,7 @@ def number(value: float, scale: float | None = None, sign: str = "") -> str:
 
 
 def interval(
-    value: float, low: float, high: float, scale: float | None = None, sign: str = ""
+    value: float, low: float, high: float, *, scale: float | None = None, sign: str = ""
 ) -> str:
     scale = abs(value) if scale is None else scale
     text = number(value, scale, sign)
@@ -62,11 +62,11 @@ def settings_table(answer: Answer) -> pd.DataFrame:
                 "Setting": row["setting"] if answer.results.axes else "",
                 "Runs": " + ".join([str(row["done"]), *others]),
                 f"{COLUMN_NAMES[answer.column]} [95%]": interval(
-                    row["mean"], row["low"], row["high"], scale
+                    row["mean"], row["low"], row["high"], scale=scale
                 ),
                 "IQM": number(row["iqm"], scale),
                 "Entropy (bits)": number(row["entropy_bits"], 1),
-                "Difference": interval(*gap, scale, "+"),
+                "Difference": interval(*gap, scale=scale, sign="+"),
                 "p": _p_value(row["p_adjusted"]),
                 "Verdict": _verdict(row),
             }
@@ -79,8 +79,8 @@ def across_table(answer: Answer) -> pd.DataFrame:
     table = answer.across_envs
     columns = {
         "Setting": table["setting"],
-        "Normalised IQM [95%]": [interval(*estimate, 1) for estimate in table["iqm"]],
-        "P(beats the baseline)": [interval(*x, 1) if x else "" for x in table["improvement"]],
+        "Normalised IQM [95%]": [interval(*estimate, scale=1) for estimate in table["iqm"]],
+        "P(beats the baseline)": [interval(*x, scale=1) if x else "" for x in table["improvement"]],
     }
     frame = pd.DataFrame(columns)
     return frame.loc[:, (frame != "").any()]
@@ -93,12 +93,12 @@ def headline(answer: Answer) -> str:
     if not answer.verdicts:
         means = (f"{_mean(answer, cells[0])} on {env}" for env, cells in answer.best.items())
         opening = "Nothing was compared." if answer.results.axes else "No setting was swept."
-        highest = "highest " if answer.results.axes else ""
-        return f"{opening} The {highest}mean {COLUMN_NAMES[answer.column].lower()} is {listing(means)}."
+        mean = "highest mean" if answer.results.axes else "mean"
+        return f"{opening} The {mean} {COLUMN_NAMES[answer.column].lower()} is {listing(means)}."
     baseline = describe(answer.baseline)
     if all(row["seeds"] < 2 for row in answer.verdicts.values()):
         return f"One seed cannot show whether any setting differs from {baseline}. Add seeds."
-    envs = defaultdict(list)
+    envs: dict[str, list[str]] = defaultdict(list)
     for env in dict.fromkeys(cell.env for cell in answer.verdicts):
         verdicts = {row["verdict"] for cell, row in answer.verdicts.items() if cell.env == env}
         envs[next(v for v in ("better", "worse", "unresolved", "equivalent") if v in verdicts)] += [
@@ -113,7 +113,7 @@ def headline(answer: Answer) -> str:
         )
     clauses = {
         "better": "some setting is better on {}",
-        "worse": "none is shown to be better and some are worse on {}",
+        "worse": "no setting is shown to be better on {}, and some are worse",
         "unresolved": "the seeds so far show no difference on {}",
         "equivalent": "every setting is equivalent on {}",
     }
@@ -153,11 +153,12 @@ def _scale(answer: Answer, env: str) -> float:
 
 
 def _mean(answer: Answer, cell: Cell) -> str:
-    return interval(*mean_interval(cell.finished(answer.column)), _scale(answer, cell.env))
+    return interval(*mean_interval(cell.finished(answer.column)), scale=_scale(answer, cell.env))
 
 
 def _gap(answer: Answer, cell: Cell, row: Mapping[str, Any]) -> str:
-    return interval(row["difference"], row["low"], row["high"], _scale(answer, cell.env), "+")
+    scale = _scale(answer, cell.env)
+    return interval(row["difference"], row["low"], row["high"], scale=scale, sign="+")
 
 
 def _p_value(value: float) -> str:

@@ -52,9 +52,7 @@ def submit(
     submission = Submission(*plan_sweep(sweep, out), request)
     folder = shlex.quote(str(submission.folder.path))
     if not submission.shards:
-        say(
-            f"Nothing to submit: every run is finished or in the queue. See: ppo-jax status {folder}"
-        )
+        say(f"Nothing to submit: all runs are finished or queued. See: ppo-jax status {folder}")
     elif dry_run:
         print(submission.script(), end="")
     else:

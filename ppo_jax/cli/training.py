@@ -130,9 +130,7 @@ def _end(results: "Results", job: "Job", report: bool) -> None:
     if results.has_finished(job.runs):
         conclude(Answer(results), report)
     else:
-        say(
-            f"This shard is done. Others are not: see ppo-jax status {shlex.quote(str(results.path))}"
-        )
+        say(f"This shard is done. For the rest: ppo-jax status {shlex.quote(str(results.path))}")
 
 
 def _announce(job: "Job") -> None:
@@ -140,11 +138,9 @@ def _announce(job: "Job") -> None:
         f"Training {len(job.runs_to_train):,} of {counted(len(job.runs), 'run')} "
         f"on {job.hardware.name}, into {job.folder.path}"
     )
-    presets = [env for plan in job.plans for env in plan.envs_with_presets]
+    presets = dict.fromkeys(env for plan in job.plans for env in plan.envs_with_presets)
     if presets:
-        say(
-            f"Using the preset for {', '.join(dict.fromkeys(presets))} (--preset none leaves it out)"
-        )
+        say(f"Using the preset for {', '.join(presets)} (--preset none leaves it out)")
 
 
 def _describe(job: "Job") -> None:

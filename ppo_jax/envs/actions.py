@@ -29,7 +29,7 @@ class Actions(Part):
         """How many parameters of the policy are learned directly, whatever the state."""
         return 0
 
-    def policy(self, outputs: jax.Array, free: jax.Array, mask: jax.Array | None) -> jax.Array:
+    def policy(self, outputs: jax.Array, free: Any, mask: jax.Array | None) -> jax.Array:
         raise NotImplementedError
 
     def distribution(self, policy: jax.Array) -> distrax.Distribution:
@@ -70,7 +70,7 @@ class Choices(Actions):
     def max_entropy(self) -> float:
         return sum(map(math.log, self.counts))
 
-    def policy(self, outputs: jax.Array, free: jax.Array, mask: jax.Array | None) -> jax.Array:
+    def policy(self, outputs: jax.Array, free: Any, mask: jax.Array | None) -> jax.Array:
         if mask is None:
             return outputs
         # With no legal option, as in some final states, all count as legal; the policy is not NaN.
@@ -131,8 +131,8 @@ class Continuous(Actions):
     """A diagonal Gaussian. `policy` is its means followed by its log standard deviations."""
 
     shape: tuple[int, ...]
-    low: jax.Array = traced()  # [dimensions]
-    high: jax.Array = traced()  # [dimensions]
+    low: Any = traced()  # [dimensions]
+    high: Any = traced()  # [dimensions]
 
     @property
     def network_outputs(self) -> int:
@@ -142,7 +142,7 @@ class Continuous(Actions):
     def free_parameters(self) -> int:
         return self.network_outputs
 
-    def policy(self, outputs: jax.Array, free: jax.Array, mask: jax.Array | None) -> jax.Array:
+    def policy(self, outputs: jax.Array, free: Any, mask: jax.Array | None) -> jax.Array:
         # Unit noise would nearly always fall outside a range as narrow as +-0.1.
         initial = jnp.log(jnp.clip((self.high - self.low) / 2, 1e-6, 1.0))
         reach = jnp.where(free < 0, LOG_STD_BELOW, LOG_STD_ABOVE)

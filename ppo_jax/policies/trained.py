@@ -15,7 +15,7 @@ from ppo_jax.algorithm.records import Weights
 from ppo_jax.errors import InputError
 from ppo_jax.results.files import replacing
 from ppo_jax.results.load import Results
-from ppo_jax.settings.references import is_reference, locate
+from ppo_jax.settings.references import locate
 from ppo_jax.sweeps.arrays import from_arrays
 
 
@@ -77,7 +77,7 @@ def load_policy(results: Results | str | os.PathLike[str], /, **where: Any) -> P
     run = int(done["eval_return"].idxmax())
     config = results.config(run)
     roots = [root for plan in reversed(results.plans) for root in plan.roots]
-    _check_no_code_inside(results.path, [config.env, *map(str, config.settings.values())], roots)
+    _check_no_code_inside(results.path, config.references, roots)
     ppo = resolver_for(roots=roots).build(config.env, config.settings)
     like = jax.eval_shape(initial_weights, ppo, jax.random.key(0))
     weights = jax.device_put(from_arrays(results.weights(run), "", like))
@@ -86,7 +86,7 @@ def load_policy(results: Results | str | os.PathLike[str], /, **where: Any) -> P
 
 def _check_no_code_inside(folder: Path, names: list[str], roots: list[str]) -> None:
     """A folder from someone else must not be able to bring code along and have it run."""
-    for name in filter(is_reference, names):
+    for name in names:
         path = locate(name.rpartition(":")[0], [*roots, str(Path.cwd())])
         if path and path.is_relative_to(folder.resolve()):
             raise InputError(

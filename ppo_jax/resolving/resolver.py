@@ -42,9 +42,9 @@ class Resolver(Generic[Root]):
     ) -> None:
         if str(preset).lower() not in ("auto", "none"):
             raise InputError(f"The preset must be auto or none, not {preset!r}.")
-        self.core = {total_steps.name: total_steps, **settings_of(root)}
-        self.defaults: dict[str, dict[str, Value]] = {}
         self._root: Any = root
+        self.core = {total_steps.name: total_steps, **settings_of(self._root)}
+        self.defaults: dict[str, dict[str, Value]] = {}
         self._use_presets = str(preset).lower() == "auto"
         self._roots = roots
         self._stored = stored_defaults
@@ -81,7 +81,7 @@ class Resolver(Generic[Root]):
         return Resolved(name, settings, env_defaults, built)
 
     def build(self, env: str, settings: Mapping[str, Value]) -> Root:
-        """A setting that is missing, because it was added after these were stored, is its default."""
+        """A setting that was added after these were stored takes its default."""
         blueprint = self._blueprint(env, settings)
         fields = _fields(self.core, settings)
         for part, cls in self.parts(settings):

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ppo_jax.results.files import digest
+from ppo_jax.settings.references import is_reference
 from ppo_jax.settings.values import Value, show
 
 
@@ -36,6 +37,12 @@ class Config:
         """Everything that can be a column of the results."""
         label = {"variant": self.variant} if self.variant else {}
         return {**label, **self.env_defaults, **self.settings}
+
+    @property
+    def references(self) -> list[str]:
+        """The user's own classes, as `file.py:Class`."""
+        values = self.env, *self.settings.values()
+        return [value for value in values if isinstance(value, str) and is_reference(value)]
 
     def name(self, axes: Sequence[str]) -> str:
         """Readable, safe as a file's name, and different for each configuration of a folder."""

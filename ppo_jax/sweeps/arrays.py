@@ -62,5 +62,5 @@ def _to_array(leaf: Any) -> np.ndarray:
 
 def _from_array(array: np.ndarray, like: Any) -> Any:
     if _is_key(like):
-        return jax.random.wrap_key_data(array, dtype=like.dtype)
+        return jax.random.wrap_key_data(jax.numpy.asarray(array), dtype=like.dtype)
     return array.view(like.dtype) if array.dtype.kind == "V" else array  # .npy forgets bfloat16

@@ -68,7 +68,7 @@ def _make_plan(sweep: Sweep, earlier: Sequence[Plan], strict: bool) -> Plan:
         configs=list(_as_stored(configs.values(), earlier, resolver)),
         seeds=seeds,
         defaults=resolver.defaults,
-        roots=roots,
+        roots=roots if any(config.references for config in configs.values()) else [],
         command=sweep.command or _command(sweep),
         created=provenance.now(),
         provenance=provenance.of_plan(),

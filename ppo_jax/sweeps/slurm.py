@@ -51,7 +51,8 @@ class Task:
             text = f"it was killed by signal {self.killed_by} ({signal.strsignal(self.killed_by)})"
         with suppress(OSError, IndexError), self.log.open("rb") as log:
             log.seek(max(self.log.stat().st_size - 4096, 0))
-            return f"{text}. Its last line: {log.read().decode(errors='replace').strip().splitlines()[-1]}"
+            lines = log.read().decode(errors="replace").strip().splitlines()
+            return f"{text}. Its last line: {lines[-1]}"
         return f"{text}."
 
 

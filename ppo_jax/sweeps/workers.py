@@ -1,4 +1,4 @@
-"""Worker threads that take blocks from one queue. They share compiled programs, and nothing else."""
+"""Worker threads that take blocks from one queue, and share only compiled programs."""
 
 import threading
 from collections import deque

@@ -38,13 +38,14 @@ def panels(
     legend_title: str = "",
     columns: int = 3,
     tick_room: float = 0.0,
+    right: float = 0.25,
 ) -> Iterator[tuple[Figure, list[Axes]]]:
     """One panel a title, with `legend` (label -> colour) to their right."""
     columns = 2 if len(titles) == 4 and columns == 3 else min(columns, len(titles))
     rows = math.ceil(len(titles) / columns)
     width, height = LONE_PANEL if len(titles) == 1 else PANEL
     longest = max(map(len, [legend_title, *(legend or {})]))
-    right = 0.7 + A_CHARACTER * longest if legend else 0.25
+    right = 0.7 + A_CHARACTER * longest if legend else right
     row_height = TOP + height + BELOW + tick_room
     size = LEFT + columns * (width + GAP) - GAP + right, rows * row_height
     with mpl.rc_context(STYLE):

@@ -36,7 +36,7 @@ def scores(answer: Answer) -> Figure:
 
 
 def sampled_and_greedy(answer: Answer) -> Figure:
-    """Return with sampled actions beside that with the likeliest. A gap is the cost of randomness."""
+    """Return with sampled actions, and with the likeliest action at every step."""
     measures: dict[str, Measure] = {
         "sampled": lambda cell: cell.finished("eval_return"),
         "greedy": lambda cell: cell.finished("greedy_return"),
@@ -45,7 +45,7 @@ def sampled_and_greedy(answer: Answer) -> Figure:
 
 
 def final_and_area(answer: Answer, curves: TrainingCurves) -> Figure:
-    """Final return beside the area under the learning curve, as mean return over all of training."""
+    """Final return, and the area under the learning curve: the mean return of all training."""
     measures: dict[str, Measure] = {
         "final": lambda cell: cell.finished("eval_return"),
         "area": curves.area,
@@ -86,7 +86,7 @@ def _draw_means(panel: Axes, means: np.ndarray, name: str) -> None:
     largest = np.abs(np.nan_to_num(means)).max()
     for (row, column), mean in np.ndenumerate(means):
         text = f"{mean:.0f}" if largest >= 100 and mean == mean else number(mean, largest)
-        colour = "black" if image.norm(mean) > 0.55 else "white"
+        colour = "black" if mean > np.mean(image.get_clim()) else "white"
         panel.text(column, row, text, color=colour, ha="center", va="center", fontsize=7.5)
 
 

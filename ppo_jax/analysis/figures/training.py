@@ -12,10 +12,9 @@ from matplotlib.ticker import EngFormatter, NullLocator, StrMethodFormatter
 
 from ppo_jax.analysis.anchors import anchors
 from ppo_jax.analysis.answer import Answer
-from ppo_jax.analysis.cells import Cell
 from ppo_jax.analysis.estimates import t_quantile
-from ppo_jax.analysis.figures.canvas import MAX_LEGEND, UNORDERED, panels, spread
-from ppo_jax.analysis.figures.scales import colour_cells, main_axis
+from ppo_jax.analysis.figures.canvas import MAX_LEGEND, UNORDERED, panels, shorten, spread
+from ppo_jax.analysis.figures.scales import colour_cells
 from ppo_jax.analysis.training_curves import TrainingCurves
 
 MAX_CURVES = 60
@@ -24,7 +23,7 @@ LEAST_PROBABILITY = 1e-5
 
 
 def learning(answer: Answer, curves: TrainingCurves) -> Figure:
-    """Episode return during training: the mean over seeds, with a 95% band for up to 12 settings."""
+    """Return during training: the mean over seeds, with a 95% band for up to 12 settings."""
     return _curves(answer, curves, {"episode_return": "Episode return"})
 
 
@@ -40,14 +39,14 @@ def entropy(answer: Answer, curves: TrainingCurves) -> Figure:
 
 
 def updates(answer: Answer, curves: TrainingCurves) -> Figure:
-    """How far each update moved the policy: approximate KL, and the share of ratios past the clip."""
+    """How far each update moved the policy: approximate KL, and the share of ratios clipped."""
     return _curves(
         answer, curves, {"approx_kl": "Approximate KL", "clip_fraction": "Clip fraction"}
     )
 
 
 def actions(answer: Answer, curves: TrainingCurves) -> Figure | None:
-    """Each action's mean probability (median of seeds). A line that sinks is an action given up."""
+    """Each action's mean probability: the median and range of the seeds. Collapse sinks a band."""
     columns = [name for name in curves.columns if name.startswith("action_probability_")]
     columns = columns[: len(UNORDERED)]
     shown = []
@@ -58,29 +57,33 @@ def actions(answer: Answer, curves: TrainingCurves) -> Figure | None:
     cells = [cell for row in shown for cell in row]
     if not cells:
         return None
-    with panels([cell.env for cell in cells], columns=max(map(len, shown))) as (figure, axes):
-        for panel, cell in zip(axes, cells, strict=True):
+    per_row = max(map(len, shown))
+    with panels([cell.env for cell in cells], columns=per_row, right=1.2) as (figure, axes):
+        for index, (panel, cell) in enumerate(zip(axes, cells, strict=True)):
             names = dict(enumerate(anchors()[cell.env].actions if answer.anchor(cell.env) else []))
             for action, (column, colour) in enumerate(zip(columns, UNORDERED, strict=False)):
                 steps, values = curves.of(cell, column)
                 if np.isfinite(values).any():
-                    median = pd.DataFrame(values).median().clip(lower=LEAST_PROBABILITY)
-                    panel.plot(steps, median, color=colour, label=names.get(action, str(action)))
-            _finish_actions(panel, cell, main_axis(answer))
+                    runs = pd.DataFrame(np.maximum(values, LEAST_PROBABILITY))
+                    panel.plot(steps, runs.median(), color=colour, label=names.get(action, action))
+                    panel.fill_between(
+                        steps, runs.min(), runs.max(), color=colour, alpha=0.15, lw=0
+                    )
+            _finish_actions(panel, cell.label if answer.results.axes else "")
+            if panel.lines and (index + 1) % per_row == 0:
+                panel.legend(
+                    title="action", loc="upper left", bbox_to_anchor=(1, 1), handlelength=1
+                )
     return figure
 
 
-def _finish_actions(panel: Axes, cell: Cell, axis: str | None) -> None:
-    panel.set(yscale="log", ylim=(LEAST_PROBABILITY / 2, 1.5))
+def _finish_actions(panel: Axes, label: str) -> None:
+    panel.set(yscale="log", ylim=(LEAST_PROBABILITY / 10, 1.5))
     panel.set_yticks([1e-4, 1e-2, 1])
     panel.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     panel.yaxis.set_minor_locator(NullLocator())
     _label(panel, "Probability")
-    if axis:
-        label = cell.label.replace(", ", "\n")
-        panel.text(0.98, 0.03, label, transform=panel.transAxes, ha="right", fontsize=8)
-    if panel.lines:
-        panel.legend(loc="lower left", fontsize=7.5, handlelength=1, labelspacing=0.2)
+    panel.text(0.03, 0.03, shorten(label, 44), transform=panel.transAxes, fontsize=7.5)
 
 
 def _curves(answer: Answer, curves: TrainingCurves, columns: Mapping[str, str]) -> Figure:

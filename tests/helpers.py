@@ -1,0 +1,117 @@
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+
+import ppo_jax
+from ppo_jax.sweeps.runner import execute, job_for_sweep
+
+ROOT = Path(__file__).parents[1]
+# One shape for most sweeps of the tests, so that they share compiled programs.
+TINY = {
+    "num_envs": 4,
+    "rollout_length": 16,
+    "num_epochs": 2,
+    "num_minibatches": 2,
+    "network.hidden": "16",
+    "eval_episodes": 4,
+    "total_steps": 1280,
+}
+
+
+def words(**changes):
+    return [*(f"{name}={value}" for name, value in (TINY | changes).items()), "--preset", "none"]
+
+
+def sweep(grid=None, seeds=3, env="CartPole-v1", **changes):
+    settings = {k: v for k, v in (TINY | changes).items() if k not in (grid or {})}
+    return ppo_jax.Sweep(env, grid or {}, seeds, settings=settings, preset="none")
+
+
+def make(env, **changes):
+    return ppo_jax.PPO.for_env(env, preset="none", **(TINY | changes))
+
+
+def vmapped(ppo, **axes):
+    """A PPO with a leading axis of runs, which differ in `axes`."""
+    rows = zip(*axes.values(), strict=True)
+    ppos = [ppo.replace(**dict(zip(axes, row, strict=True))) for row in rows]
+    return jax.tree.map(lambda *leaves: jax.numpy.array(leaves), *ppos)
+
+
+def fit(ppo, updates=None, seed=0):
+    state = ppo_jax.init(ppo, jax.random.key(seed))
+    return ppo_jax.train(ppo, state, updates or ppo.total_updates)
+
+
+def fit_all(ppos, updates):
+    def one(ppo):
+        return ppo_jax.train(ppo, ppo_jax.init(ppo, jax.random.PRNGKey(0)), updates)
+
+    return jax.jit(jax.vmap(one))(ppos)
+
+
+def flat(tree):
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
+
+
+def assert_same_results(ours, theirs):
+    """Bit for bit."""
+    pd.testing.assert_frame_equal(ours.runs, theirs.runs, check_exact=True)
+    pd.testing.assert_frame_equal(ours.curves(), theirs.curves(), check_exact=True)
+    for run in ours.runs.index:
+        np.testing.assert_array_equal(flat(ours.weights(run)), flat(theirs.weights(run)))
+
+
+def stop_after_chunks(sweep, folder, chunks):
+    stop, heard = threading.Event(), []
+
+    def listen(chunk):
+        heard.append(chunk)
+        if len(heard) >= chunks:
+            stop.set()
+
+    return execute(job_for_sweep(sweep, folder, "auto", None), False, stop, [listen])
+
+
+def start(*arguments, before="", env=None, cwd=None):
+    """The command line in a process of its own, after the Python code `before`."""
+    code = f"{before}\nfrom ppo_jax.cli.main import main\nmain()"
+    return subprocess.Popen(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env=os.environ | (env or {}),
+        cwd=cwd,
+    )
+
+
+def finish(process, code=0):
+    try:
+        output = process.communicate(timeout=300)[0]
+    finally:
+        process.kill()
+    assert process.returncode == code, output
+    return output
+
+
+def python(code, *arguments):
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "what the test waited for never happened"
+        time.sleep(0.02)
+    return found

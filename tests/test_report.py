@@ -1,0 +1,153 @@
+import html
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from pytest import approx
+
+import ppo_jax
+from ppo_jax.analysis import wording
+from ppo_jax.analysis.answer import Answer
+from ppo_jax.analysis.cautions import cautions
+from ppo_jax.analysis.latex import latex_table
+from ppo_jax.analysis.training_curves import TrainingCurves
+from tests import synthetic
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+GRID = {"c_entropy": [0.1, 0.0, 0.01, 1.0]}
+
+
+def noisy(means):
+    random = np.random.default_rng(0)
+    return lambda settings, seed: means[settings["c_entropy"]] + random.normal(0, 5)
+
+
+def warnings_of(results):
+    return " ".join(cautions(Answer(results), TrainingCurves(results)))
+
+
+def text_of(path):
+    page = re.sub(r"<style>.*</style>|<[^>]*>", " ", path.read_text(), flags=re.DOTALL)
+    return html.unescape(page)
+
+
+def test_the_answer_to_an_ablation(tmp_path, cli):
+    results = synthetic.write(tmp_path / "a", GRID, noisy({0: 200, 0.01: 300, 0.1: 299, 1: 100}))
+    answer = Answer(results)
+    assert answer.table["verdict"].tolist() == ["baseline", "better", "better", "worse"]
+    assert {cell.label for cell in answer.best["CartPole-v1"]} == {
+        "c_entropy=0.01",
+        "c_entropy=0.1",
+    }
+    assert Answer(results, "c_entropy=.01").table["verdict"][2] == "equivalent"
+    assert Answer(results, column="greedy_return").table["verdict"][3] == "better"
+
+    outcome = cli("report", "a")
+    assert outcome.code == 0 and "beats c_entropy=0 on CartPole-v1" in outcome.out
+    page = (tmp_path / "a/report.html").read_text()
+    assert page.index("beats") < page.index("<img") and "ppo-jax run &lt;x&gt;" in page
+    assert not re.search(r'(src|href)="(?!data:)', page)
+    assert len(list(tmp_path.glob("a/figures/*.pdf"))) == page.count("<img") == 7
+    for option in (["--baseline", "c_entropy=7"], ["--column", "return"], ["--margin", "-1"]):
+        assert cli("report", "a", *option).code == 2
+
+
+def test_diverged_runs_score_as_random_and_unfinished_ones_leave_in_pairs(tmp_path):
+    def score(settings, seed):
+        special = {(0.1, 0): "diverged", (0.1, 1): "unfinished", (0, 1): 10_000}
+        return special.get((settings["c_entropy"], seed), 100)
+
+    results = synthetic.write(tmp_path, {"c_entropy": [0.0, 0.1]}, score, seeds=4)
+    answer = Answer(results)
+    row = answer.table.iloc[1]
+    assert row["mean"] == approx((200 + synthetic.RANDOM_RETURN) / 3)
+    assert row["difference"] == approx((synthetic.RANDOM_RETURN - 100) / 3)
+    assert wording.settings_table(answer)["Runs"][1] == "2 + 1 diverged + 1 unfinished"
+    assert "1 of 8 runs diverged" in warnings_of(results)
+    last = TrainingCurves(results).of(answer.cells[1], "episode_return")[1][:, -1]
+    np.testing.assert_array_equal(last, [synthetic.RANDOM_RETURN, np.nan, 100, 100])
+
+
+def test_warnings(tmp_path):
+    rising = synthetic.write(tmp_path / "a", GRID, noisy({0: 50, 0.01: 100, 0.1: 200, 1: 300}), 5)
+    for text in ("1, is at the edge", "Too few seeds", "collapsed to a deterministic policy"):
+        assert text in warnings_of(rising)
+    solved = synthetic.write(tmp_path / "b", GRID, lambda settings, seed: 500.0)
+    assert warnings_of(solved).startswith("CartPole-v1: 4 settings are at the ceiling")
+    assert "collapsed" not in warnings_of(solved)
+
+
+def test_crossed_settings_meet_the_baseline_at_their_own_other_values(tmp_path):
+    grid = {"c_entropy": [0.0, 0.1], "learning_rate": [0.1, 0.2]}
+    results = synthetic.write(tmp_path, grid, lambda x, seed: 1000 * x["learning_rate"] + seed)
+    assert Answer(results).table["verdict"].tolist() == ["baseline"] * 2 + ["equivalent"] * 2
+    whole = Answer(results, "c_entropy=0, learning-rate=0.1")
+    assert whole.table["verdict"].tolist() == ["baseline", "better", "equivalent", "better"]
+    image = ppo_jax.plots.heat_map(results).axes[0].images[0]
+    assert image.get_array().tolist() == [[104.5, 104.5], [204.5, 204.5]]
+
+
+def test_environments_are_pooled_by_their_anchors_and_share_one_error(tmp_path):
+    ends = {"CartPole-v1": (22.1, 500), "Acrobot-v1": (-499, -80), "my.py:Own": (0, 1e6)}
+
+    def score(settings, seed):
+        return ends[settings["env"]][settings["c_entropy"] > 0]
+
+    answer = Answer(synthetic.write(tmp_path, {"c_entropy": [0.0, 0.1]}, score, 4, ends))
+    assert [estimate.value for estimate in answer.across_envs["iqm"]] == approx([0, 1])
+    assert answer.across_envs["improvement"][1].value == 1
+    assert answer.table["p_adjusted"][1] == approx(3 * 2 / 4**4)
+
+
+@pytest.mark.parametrize(
+    ("grid", "seeds", "score", "said"),
+    [
+        ({}, 3, lambda settings, seed: 9.0 + seed, "No setting was swept"),
+        (GRID, 1, lambda settings, seed: 9.0, "One seed cannot show"),
+        (GRID, 3, lambda settings, seed: "unfinished", "No run has finished"),
+        ({"loss": ["a2c", "clipped"]}, 3, lambda settings, seed: "diverged", "equivalent"),
+    ],
+)
+def test_odd_folders_get_a_plain_report(grid, seeds, score, said, tmp_path):
+    text = text_of(ppo_jax.report(synthetic.write(tmp_path, grid, score, seeds)))
+    assert said in text and not re.search(r"\b(nan|inf|None)\b", text)
+
+
+def test_users_text_stays_text(tmp_path, cli):
+    names = ["=1+1", r"<script>$\bad_{$&%"]
+    folder = tmp_path / "<b>"
+    results = synthetic.write(folder, {"loss": names}, lambda x, seed: 1.0, 2, ["@<i>.py:$_$"])
+    page = ppo_jax.report(results).read_text()
+    assert not re.search("<script>|<i>|<h1><b>", page) and "&lt;script&gt;" in page
+    assert r"\textless{}script\textgreater{}\$\textbackslash{}bad\_\{\$\&\%" in latex_table(
+        Answer(results)
+    )
+    assert cli("export", folder).code == 0
+    assert pd.read_csv(folder / "curves.csv").loc[0, ["env", "loss"]].tolist() == [
+        "'@<i>.py:$_$",
+        "'=1+1",
+    ]
+    assert "<script>" not in results._repr_html_() and "<table" in results._repr_html_()
+    assert "/" not in results.config(0).name(["loss"])
+
+
+def test_plots_are_figures_with_a_place_for_zero(tmp_path):
+    results = synthetic.write(tmp_path, GRID, noisy(dict.fromkeys([0, 0.01, 0.1, 1], 9)))
+    panel = ppo_jax.plots.scores(results).axes[0]
+    assert [label.get_text() for label in panel.get_xticklabels()] == ["0", "0.01", "0.1", "1"]
+    assert panel.get_xticks()[1:].tolist() == [-2, -1, 0]
+    assert len(panel.lines[0].get_xdata()) == 40
+    assert isinstance(ppo_jax.plots.entropy(results), Figure)
+
+
+def test_confirm_trains_fresh_seeds_and_never_pools_them(trained, tmp_path, cli):
+    folder = shutil.copytree(trained.path, tmp_path / "a")
+    outcome = cli("confirm", folder, "--seeds", 3, "--no-report")
+    assert "on 3 fresh seeds: c_entropy=0.01 against c_entropy=0" in outcome.out
+    fresh = ppo_jax.load(folder / "confirm").runs
+    assert len(fresh) == 6 and fresh["seed"].min() == 2**31
+    assert not {*fresh["entropy_nats"]} & {*trained.runs["entropy_nats"]}
+    pd.testing.assert_frame_equal(ppo_jax.load(folder).runs, trained.runs)

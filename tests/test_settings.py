@@ -1,0 +1,210 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import ppo_jax
+from ppo_jax.algorithm.config import resolver_for
+from ppo_jax.cli.arguments import read_sweep
+from ppo_jax.results.folder import Contents
+from ppo_jax.results.plans import Plan, RunId, axes_of
+from ppo_jax.settings.values import read_float, read_int, show
+from ppo_jax.sweeps.devices import Hardware, find_hardware
+from ppo_jax.sweeps.layout import lay_out
+from ppo_jax.sweeps.planning import make_plan
+from ppo_jax.sweeps.shards import Shard
+from tests.helpers import make, sweep
+
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
+CLEAN = "CartPole-v1,Acrobot-v1 c_entropy=0,0.01 total_steps=100000 clip_value=true"
+FILE = """\
+env = ["CartPole-v1", "Acrobot-v1"]
+[settings]
+total_steps = 100000
+clip_value = true
+[grid]
+c_entropy = [0.0, 0.01]
+"""
+
+
+def plan_of(line, **options):
+    return make_plan(read_sweep(line.split(), **options))
+
+
+@pytest.mark.parametrize(
+    ("clean", "typed"),
+    [
+        *[("100000", typed) for typed in ("1e5", "100_000", "100k", "100K", "0.1M", "100000.0")],
+        *[("0,0.01", x) for x in ("0,.01", "0, 0.01", "0 , 1e-2", "0,0.01,0.010", "-0,0.01,")],
+        ("true", "True"),
+        ("CartPole-v1,", "cartpole-v1, "),
+        ("c_entropy=", "c-entropy = "),
+    ],
+)
+def test_values_as_people_type_them(clean, typed):
+    assert plan_of(CLEAN.replace(clean, typed)).id == plan_of(CLEAN).id
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        FILE.encode(),
+        FILE.replace("\n", "\r\n").encode("utf-8-sig"),
+        FILE.replace("0.0,", "0,").replace("100000", '"100k"').replace("clip_", "clip-").encode(),
+        FILE.replace("[grid]", "network.hidden = [64, 64]\n[grid]").encode(),
+    ],
+)
+def test_files_as_people_save_them(saved, tmp_path):
+    path = tmp_path / "mes expériences" / "a b.toml"
+    path.parent.mkdir()
+    path.write_bytes(saved)
+    assert make_plan(ppo_jax.Sweep.from_file(path)).id == plan_of(CLEAN).id
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [
+        (FILE.encode("utf-16"), "not UTF-8"),
+        (FILE.replace("0.01", ".01").encode(), "line 6"),
+        (FILE.replace("0.01", "0,01").encode(), "line 6"),
+        (FILE.replace("0.01", "-1").encode(), "c_entropy must be at least 0"),
+        (FILE.replace("clip_value", "clip_valu").encode(), "Did you mean clip_value"),
+        (f"gamma = 0.9\n{FILE}".encode(), "unknown key gamma"),
+        (f"{FILE}total_steps = [1e5, 2e5]".encode(), "both an axis"),
+        (f'{FILE}network = ["gru"]\nnetwork.memory = [4]'.encode(), "in quotes"),
+        (b"", "names no environment"),
+        (b"#" * 2**21, "at most 1 MiB"),
+    ],
+    ids=itertools.count(),
+)
+def test_an_error_in_a_file_names_the_file_and_the_cause(saved, message, cli, tmp_path):
+    (tmp_path / "study.toml").write_bytes(saved)
+    outcome = cli("run", "study.toml")
+    assert outcome.code == 2 and "study.toml" in outcome.err and message in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("CartPol-v1", "Did you mean CartPole-v1?"),
+        ("Breakout", "Did you mean Breakout-MinAtar?"),
+        ("CartPole-v1 Acrobot-v1", "with commas between"),
+        ("CartPole-v1 c_entrpy=0", "Did you mean c_entropy?"),
+        ("CartPole-v1 ent_coef=0", "use c_entropy"),
+        ("CartPole-v1 lr=0.1", "use learning_rate"),
+        ("CartPole-v1 num_steps=8", "use rollout_length"),
+        ("CartPole-v1 c_entropy=0,01", "ambiguous"),
+        ("CartPole-v1 learning_rate=2,5e-4", "ambiguous"),
+        ("CartPole-v1 total_steps=100,000", "ambiguous"),
+        ("CartPole-v1 network.hidden=64,64", "write 64x64"),
+        ("CartPole-v1 c_entropy=", "has no value"),
+        ("CartPole-v1 c_entropy=nan", "must be a number"),
+        ("CartPole-v1 c_entropy=inf", "at least 0"),
+        ("CartPole-v1 c_entropy=1e39", "float32"),
+        ("CartPole-v1 gamma=0.9 gamma=0.8", "given twice"),
+        ("CartPole-v1 gamma=1.01", "at most 1"),
+        ("CartPole-v1 max_grad_norm=0", "above 0"),
+        ("CartPole-v1 num_envs=2.5", "whole number"),
+        ("CartPole-v1 loss=clip", "Did you mean clipped?"),
+        ("CartPole-v1 num_minibatches=7", "does not divide"),
+        ("CartPole-v1 network=gru num_envs=2", "must divide num_envs"),
+        ("CartPole-v1 total_steps=1000", "less than one rollout"),
+        ("CartPole-v1 entropy.final=0.1", "no run has entropy=linear"),
+        ("CartPole-v1 loss=a2c clip_eps=0.1,0.2", "would do nothing"),
+        ("CartPole-v1 entropy=target entropy.target=2", "share of the maximum"),
+        ("CartPole-v1 gamma=log(0,1)", "above 0"),
+        ("CartPole-v1 --seeds 0", "at least 1"),
+        ("CartPole-v1 --seeds 1e12", "limit is 1,000,000 runs"),
+        ("CartPole-v1 num_envs=1M total_steps=1B network.hidden=4096", "limit is 256 GiB"),
+        ("CartPole-v1 --shard 2/2", "from 0 to N-1"),
+        ("CartPole-v1 --preset best", "auto or none"),
+        ("CartPole-v1 --device tpu", "auto, cpu, gpu"),
+        ("missing.py:Env", "no file missing.py"),
+        ("math:pi", "has no class pi"),
+        ("missing.toml", "No such file"),
+    ],
+)
+def test_bad_input_gets_one_message_and_writes_nothing(line, message, cli, tmp_path):
+    outcome = cli("run", "--out", "out", "--preset", "none", *line.split())
+    assert outcome.code == 2
+    assert message in outcome.err and len(outcome.err.splitlines()) == 1
+    assert not any(tmp_path.iterdir())
+
+
+def test_values_come_from_defaults_preset_file_and_command_line(tmp_path):
+    path = tmp_path / "a.toml"
+    path.write_text(
+        'env = "MarsRover-v0"\nseeds = 3\n[settings]\ngamma = 0.5\nc_value = 1\n'
+        "[variants.a]\nc_value = 2\n[variants.b]\nloss = 'a2c'\n"
+    )
+    plan = plan_of(f"{path} c_value=3", seeds="5")
+    first = plan.configs[0].settings
+    assert [first[x] for x in ("gae_lambda", "num_epochs", "gamma", "c_value")] == [0.95, 2, 0.5, 3]
+    assert len(plan.runs) == 10 and axes_of(plan.configs) == ["variant"]
+    assert plan_of(str(path), preset="none").configs[0].settings["num_epochs"] == 4
+
+
+def test_a_parts_setting_multiplies_only_the_runs_that_have_the_part():
+    plan = plan_of("CartPole-v1 entropy=constant,linear entropy.final=0,0.001")
+    assert [c.settings.get("entropy.final") for c in plan.configs] == [None, 0, 0.001]
+
+
+def test_equal_runs_have_one_identity():
+    plain = make_plan(sweep())
+    assert make_plan(sweep(**{"env.gravity": 9.8, "total_steps": 1300})).id == plain.id
+    assert make_plan(sweep(total_steps=1344)).id != plain.id
+    assert make_plan(sweep({"c_entropy": np.array([0.01], np.float32)})).id == plain.id
+    assert Plan.from_json(plain.to_json()) == plain
+
+
+def test_a_range_is_a_quasi_random_sample_that_can_be_extended():
+    line = "CartPole-v1 learning_rate=log(1e-4, 1e-2) gamma=uniform(0.9,0.999)"
+    few, many = (plan_of(line, samples=count).configs for count in ("8", "32"))
+    rates = np.log10([config.settings["learning_rate"] for config in many])
+    assert many[:8] == few
+    assert np.histogram(rates, 4, (-4, -2))[0].tolist() == pytest.approx([8] * 4, abs=2)
+
+
+@seeded
+@given(st.floats(1e-30, 1e30), st.integers(0, 10**12))
+def test_what_is_shown_reads_back(number, whole):
+    assert read_float(show(number)) == number
+    assert read_int(f"{whole:_}") == read_int(f"{whole}.0") == whole
+    assert read_int(f"{whole}k") == 1000 * whole
+
+
+@settings(seeded, max_examples=500)
+@given(
+    st.sampled_from(list(resolver_for().built_in_settings().values())),
+    st.text("0123456789.,_-+ekxinfa ²", max_size=12) | st.floats() | st.integers() | st.none(),
+)
+def test_any_value_is_read_stably_or_refused_by_name(entry, given):
+    setting = entry[0]
+    try:
+        value = setting.read(given)
+    except ppo_jax.InputError as error:
+        assert setting.name in str(error)
+    else:
+        assert setting.read(show(value)) == value
+
+
+@seeded
+@given(st.integers(1, 5), st.integers(1, 40), st.integers(1, 9), st.integers(1, 70))
+def test_shards_and_blocks_hold_each_run_once(configs, seeds, shards, workers):
+    ppos = {str(c): make("CartPole-v1", num_epochs=1 + c % 2) for c in range(configs)}
+    runs = [RunId(config, seed) for config in ppos for seed in range(seeds)]
+    hardware = Hardware(find_hardware("cpu").workers[:1] * workers)
+    placed = []
+    for shard in range(shards):
+        own = Shard(shard, shards).unfinished(runs, Contents())[1]
+        assert len(own) in (math.floor(len(runs) / shards), math.ceil(len(runs) / shards))
+        blocks = lay_out(own, ppos.get, [], hardware)[1]
+        assert lay_out(own, ppos.get, blocks, hardware) == (blocks, [])
+        for block in blocks:
+            assert len(block.runs) <= block.width
+            assert len({ppos[run.config].num_epochs for run in block.runs}) == 1
+            placed += block.runs
+    assert sorted(placed) == runs

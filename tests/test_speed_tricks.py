@@ -1,0 +1,152 @@
+"""Each trick computes what the plain form does. How fast is the benchmark's business."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+
+from ppo_jax.algorithm import policy
+from ppo_jax.envs.facts import FACTS
+from ppo_jax.networks.torsos import GatedRecurrence
+from ppo_jax.speed import batching, products
+from ppo_jax.speed.keys import stream
+from ppo_jax.speed.shuffle import permutations
+from ppo_jax.speed.sparse import find_ones
+from ppo_jax.sweeps.programs import advance_runs, stack, start_runs
+from tests.helpers import flat, make
+
+random = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return jnp.array(random.normal(size=shape), jnp.float32)
+
+
+def assert_same_with_gradients(fast, plain, *inputs):
+    def outputs(function):
+        value, backward = jax.vjp(function, *inputs)
+        return value, backward(jnp.cos(value))
+
+    np.testing.assert_allclose(
+        *(flat(jax.jit(outputs, static_argnums=0)(f)) for f in (fast, plain)), atol=2e-4
+    )
+
+
+@pytest.mark.parametrize("width", [1, 3, 12, 40])
+def test_dense_product(width):
+    assert_same_with_gradients(products.product, jnp.matmul, normal(9, 20), normal(20, width))
+
+
+@pytest.mark.parametrize("stride", [1, 2, 3])
+def test_convolution(stride):
+    def plain(images, kernel):
+        layouts = "NHWC", "HWIO", "NHWC"
+        return jax.lax.conv_general_dilated(
+            images, kernel, (stride,) * 2, "VALID", dimension_numbers=layouts
+        )
+
+    def fast(images, kernel):
+        return products.convolution(images, kernel, stride)
+
+    assert_same_with_gradients(fast, plain, normal(2, 9, 8, 3), normal(3, 2, 3, 5))
+
+
+@pytest.mark.parametrize("size", [32, 70])
+def test_sparse_product(size):
+    rows = np.array(
+        [random.permutation(size) < ones for ones in range(7)] + [np.arange(size) >= size - 6]
+    )
+    ones = find_ones(jnp.array(rows, jnp.uint8), most=6)
+    assert_same_with_gradients(
+        lambda kernel: products.product(ones, kernel), lambda kernel: rows @ kernel, normal(size, 5)
+    )
+
+
+def test_the_recurrence_is_flaxs_gru():
+    inputs, memory, starts = normal(3, 5), normal(3, 4), jnp.zeros((1, 3), bool)
+    params = GatedRecurrence().init(jax.random.key(0), inputs, memory, starts)["params"]
+    params = jax.tree.map(lambda leaf: normal(*leaf.shape), params)
+    gates = {"r": np.s_[..., :4], "z": np.s_[..., 4:8], "n": np.s_[..., 8:]}
+    theirs = {
+        f"i{gate}": {k: v[at] for k, v in params["Dense_0"].items()} for gate, at in gates.items()
+    }
+    theirs |= {f"h{gate}": {"kernel": params["kernel"][at]} for gate, at in gates.items()}
+    theirs["hn"]["bias"] = params["bias"]
+    ours = GatedRecurrence().apply({"params": params}, inputs, memory, starts)[0]
+    np.testing.assert_allclose(
+        ours, nn.GRUCell(4).apply({"params": theirs}, memory, inputs)[0], atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("env", [name for name, facts in FACTS.items() if facts.most_ones])
+def test_minatar_observations_are_binary_and_within_their_bound(env):
+    task = make(env).task
+
+    def play(key):
+        def step(state, key):
+            action = jax.random.randint(key, (), 0, task.actions.counts[0])
+            observation, state, *_ = task.env.step(key, state, action, task.params)
+            return state, (observation.sum(), (observation * (1 - observation)).any())
+
+        return jax.lax.scan(step, task.reset(key)[0], jax.random.split(key, 1000))[1]
+
+    ones, is_fractional = jax.jit(jax.vmap(play))(jax.random.split(stream(jax.random.key(0), 0), 8))
+    assert ones.max() <= task.observations.most_ones and not is_fractional.any()
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 7, 100, 512, 8191])
+def test_the_shuffle_is_a_permutation_that_mixes(size):
+    count = max(400_000 // size, 400)
+    orders = np.asarray(permutations(jax.random.key(size), count, size), np.int64)
+    assert (np.sort(orders) == np.arange(size)).all()
+    if size < 3:
+        assert orders[:, 0].mean() == pytest.approx((size - 1) / 2, abs=0.01)
+        return
+    # Where an item lands, and how far from its neighbour, are both uniform.
+    gaps = (orders[:, 1] - orders[:, 0]) % size - 1
+    for values, options in [(orders[:, 0], size), (orders[:, -1], size), (gaps, size - 1)]:
+        bins = min(options, 10)
+        shares = np.bincount(np.arange(options) * bins // options) / options
+        assert stats.chisquare(np.bincount(values * bins // options), count * shares).pvalue > 1e-4
+    # Neighbouring samples share a half as often as chance has it, in every single permutation.
+    if size > 500:
+        halves = orders.argsort() < size // 2
+        together = (halves[:, 1:] == halves[:, :-1]).mean(1)
+        assert together.std() == pytest.approx(0.5 / np.sqrt(size), rel=0.2)
+
+
+def test_initialisation_has_no_batched_qr_which_can_deadlock():
+    ppos = stack([make("CartPole-v1")] * 7)
+    text = jax.jit(jax.vmap(start_runs)).lower(ppos, np.arange(7)).as_text()
+    calls = [line for line in text.splitlines() if "lapack" in line]
+    assert calls and not any("tensor<7x" in line for line in calls)
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    def switch():
+        jax.clear_caches()
+        for module in (batching, products, policy):
+            monkeypatch.setattr(module, "on_cpu", lambda: False)
+
+    yield switch
+    jax.clear_caches()
+
+
+def test_the_gpus_form_learns_the_same_and_lowers_for_cuda_without_callbacks(as_on_a_gpu):
+    ppos, seeds = stack([make("Breakout-MinAtar")] * 2), np.arange(2)
+    states = jax.vmap(start_runs)(ppos, seeds)
+
+    def traced():
+        return jax.jit(jax.vmap(advance_runs, (0, 0, None))).trace(ppos, states, 1)
+
+    on_cpu = traced().lower().compile()(ppos, states, 1)[0].learner.weights
+    as_on_a_gpu()
+    program = traced()
+    text = program.lower(lowering_platforms=("cuda",)).as_text()
+    assert "dot_general" in text and "HIGHEST" in text
+    assert not any(word in text for word in ("callback", "stablehlo.sort", "xla_cpu"))
+    on_gpu = program.lower().compile()(ppos, states, 1)[0].learner.weights
+    np.testing.assert_allclose(flat(on_gpu), flat(on_cpu), atol=2e-5)

@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import stats
+
+import ppo_jax
+from ppo_jax.analysis import estimates
+from ppo_jax.analysis.comparison import holm
+
+SHAPES = {
+    "normal": lambda random, size: random.normal(size=size),
+    "skewed": lambda random, size: random.lognormal(size=size),
+    "two-peaked": lambda random, size: (
+        5 * (random.random(size) < 0.5) + random.normal(0, 0.3, size)
+    ),
+    "capped": lambda random, size: np.minimum(random.normal(size=size), 0),
+    "pass or fail": lambda random, size: 1.0 * (random.random(size) < 0.5),
+}
+
+
+@pytest.mark.parametrize("seeds", [2, 5, 20])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_equal_settings_get_a_winner_or_loser_at_most_one_time_in_twenty(shape, seeds):
+    """The verdicts against the baseline and the exclusions from the best, taken together."""
+    random, alarms, trials = np.random.default_rng(seeds), 0, 1000
+    for scores in SHAPES[shape](random, (trials, 5, seeds)):
+        table = dict(enumerate(scores))
+        against_baseline = ppo_jax.compare(table, 0)["verdict"]
+        against_best = ppo_jax.compare(table, scores.mean(1).argmax(), families=5)["verdict"]
+        alarms += bool({"better", "worse"} & {*against_baseline, *against_best})
+    assert alarms / trials <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / trials)
+
+
+@pytest.mark.parametrize("shape", ["normal", "skewed", "two-peaked", "capped"])
+def test_one_standard_deviation_is_found_with_thirty_seeds(shape):
+    scores = SHAPES[shape](np.random.default_rng(0), (500, 2, 30))
+    tables = (ppo_jax.compare({"a": a, "b": b + scores.std()}) for a, b in scores)
+    assert np.mean([table["verdict"]["b"] == "better" for table in tables]) >= 0.9
+
+
+def test_compare_is_the_paired_t_test():
+    a, b = np.random.default_rng(0).normal(size=(2, 12))
+    row = ppo_jax.compare({"0": a, "0.01": a + b + 1}, baseline="0").loc["0.01"]
+    expected = stats.ttest_rel(a + b + 1, a)
+    assert row["p_adjusted"] == approx(expected.pvalue)
+    assert (row["low"], row["high"]) == approx(tuple(expected.confidence_interval()))
+
+
+def test_holm():
+    adjusted, levels = holm(np.array([0.04, 0.001, 0.03]))
+    assert adjusted == approx([0.06, 0.003, 0.06])
+    assert levels == approx([0.05 / 2, 0.05 / 3, 0.05 / 2])
+
+
+def test_the_four_verdicts():
+    random = np.random.default_rng(1)
+    base = random.normal(100, 10, 20)
+    noise = random.normal(size=20)
+    noise -= noise.mean()
+    scores = {"base": base, "up": base + 9 + noise, "down": base - 9 + noise}
+    scores |= {"same": base + noise, "noisy": base + 30 * noise}
+    table = ppo_jax.compare(scores, "base", margin=2)
+    assert table["verdict"].tolist() == ["better", "worse", "equivalent", "unresolved"]
+
+
+def test_the_seeds_it_asks_for_do_resolve():
+    random = np.random.default_rng(2)
+    gaps = stats.zscore(random.normal(size=10), ddof=1) + 0.4
+    needed = ppo_jax.compare({"a": np.zeros(10), "b": gaps})["seeds_needed"]["b"]
+    found = stats.ttest_1samp(random.normal(0.4, 1, (4000, needed)), 0, axis=1).pvalue < 0.05
+    assert found.mean() == approx(0.8, abs=0.03)
+
+
+def test_an_unfinished_seed_leaves_as_a_pair():
+    row = ppo_jax.compare({"a": [1, 2, 1000, 4], "b": [2, 3.5, np.nan, 4.5]}).loc["b"]
+    assert (row["seeds"], row["difference"]) == (3, 1)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "verdict", "note"),
+    [
+        ([1], [2], "unresolved", "one seed"),
+        ([500] * 5, [500] * 5, "equivalent", "the same on every seed"),
+        ([0] * 5, [0] * 5, "equivalent", "the same on every seed"),
+        ([29] * 5, [60] * 5, "better", "the same difference"),
+        ([29] * 2, [60] * 2, "unresolved", "the same difference"),
+        ([1, np.nan], [np.nan, 2], "unresolved", "no seed"),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_degenerate_scores_get_a_plain_statement(a, b, verdict, note):
+    row = ppo_jax.compare({"a": a, "b": b}).loc["b"]
+    assert row["verdict"] == verdict and note in row["note"] and not row.isna().any()
+
+
+@pytest.mark.parametrize(
+    ("scores", "baseline"),
+    [
+        ({"a": [1, 2], "b": [1]}, "a"),
+        ({"a": [1], "b": [np.inf]}, "a"),
+        ({"a": [1]}, "c"),
+        ({}, None),
+    ],
+)
+def test_bad_scores_are_refused(scores, baseline):
+    with pytest.raises(ppo_jax.InputError):
+        ppo_jax.compare(scores, baseline)
+
+
+def test_interquartile_means_and_the_probability_of_improvement():
+    scores = np.random.default_rng(0).lognormal(size=16)
+    assert estimates.interquartile_mean(scores[:11]) == approx(stats.trim_mean(scores[:11], 0.25))
+    pooled = estimates.pooled_interquartile_mean([scores[:8], scores[8:]])
+    assert pooled.value == approx(stats.trim_mean(scores, 0.25))
+    assert estimates.pooled_interquartile_mean([np.zeros(30), np.ones(2)]).value == approx(0.5)
+    pairs = [np.array([[1, 3], [1, 2]]), np.array([[5, 6], [0, 0]])]
+    assert estimates.probability_of_improvement(pairs).value == approx((2.5 / 4 + 1) / 2)
+
+
+def test_intervals_cover_with_five_seeds():
+    trials = np.random.default_rng(0).normal(size=(300, 3, 5))
+    means = [estimates.mean_interval(scores) for scores in trials.reshape(-1, 5)]
+    pooled = [estimates.pooled_interquartile_mean(list(scores)) for scores in trials]
+    for intervals in (means, pooled):
+        assert np.mean([low <= 0 <= high for _, low, high in intervals]) >= 0.935
