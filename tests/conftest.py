@@ -10,6 +10,11 @@ from ppo_jax.cli.main import main
 from tests.helpers import TINY
 
 
+def pytest_configure():
+    # Compiling is most of the tests' time, and they already keep the cores busy.
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_environment(tmp_path_factory):
     """One compilation cache for the whole test run, and nothing sent anywhere."""

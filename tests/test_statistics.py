@@ -5,7 +5,7 @@ from scipy import stats
 
 import ppo_jax
 from ppo_jax.analysis import estimates
-from ppo_jax.analysis.comparison import holm
+from ppo_jax.analysis.comparison import against_best, holm
 
 SHAPES = {
     "normal": lambda random, size: random.normal(size=size),
@@ -26,8 +26,8 @@ def test_equal_settings_get_a_winner_or_loser_at_most_one_time_in_twenty(shape, 
     for scores in SHAPES[shape](random, (trials, 5, seeds)):
         table = dict(enumerate(scores))
         against_baseline = ppo_jax.compare(table, 0)["verdict"]
-        against_best = ppo_jax.compare(table, scores.mean(1).argmax(), families=5)["verdict"]
-        alarms += bool({"better", "worse"} & {*against_baseline, *against_best})
+        against_top = against_best(table, scores.mean(1).argmax())["verdict"]
+        alarms += bool({"better", "worse"} & {*against_baseline, *against_top})
     assert alarms / trials <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / trials)
 
 

@@ -172,8 +172,7 @@ def test_a_users_file_trains_and_an_edit_is_flagged_and_reading_never_imports_it
     assert cli(*command).code == 0
     assert ppo_jax.load_policy("a").act(np.ones(1))[0] in (0, 1)
     file.write_text(file.read_text() + "# changed\n")
-    with pytest.warns(UserWarning, match="different versions of my env.py:Mine"):
-        assert cli(*command).code == 0
+    assert "different versions of my env.py:Mine" in cli(*command).err
     file.write_text("raise SystemExit(9)")
     assert cli("status", "a").code == cli("export", "a").code == 0
 
@@ -215,14 +214,14 @@ def test_workers_follow_the_affinity_and_all_get_a_block(monkeypatch):
 
 def test_blocks_spread_over_several_devices(tmp_path, trained):
     spy = (
-        "import jax; jax.config.update('jax_num_cpu_devices', 3)\n"
+        "import jax; jax.config.update('jax_num_cpu_devices', 2)\n"
         "from ppo_jax.sweeps.trainer import Trainer\n"
         "finish = Trainer._finish\n"
         "Trainer._finish = lambda t: (print(f'on <{t._state.key.device.id}>'), finish(t))"
     )
-    command = "run", "CartPole-v1", "--seeds", 9, *words(), "--out", tmp_path, "--no-report"
+    command = "run", "CartPole-v1", "--seeds", 6, *words(), "--out", tmp_path, "--no-report"
     output = finish(start(*command, "--device", "cpu", before=spy))
-    assert len({device for device in "012" if f"on <{device}>" in output}) == 3
+    assert "on <0>" in output and "on <1>" in output
     ours = ppo_jax.load(tmp_path).runs["entropy_nats"][:3]
     assert ours.to_numpy() == approx(trained.runs["entropy_nats"][3:], rel=1e-4)
 

@@ -1,5 +1,6 @@
 """What a folder says about the settings that were swept."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,7 +14,7 @@ from ppo_jax.analysis import estimates
 from ppo_jax.analysis.anchors import Anchor, anchors
 from ppo_jax.analysis.baselines import choose_baselines
 from ppo_jax.analysis.cells import Cell, cells_of, check_column
-from ppo_jax.analysis.comparison import DEFAULT_MARGIN_SHARE, check_margin, compare
+from ppo_jax.analysis.comparison import DEFAULT_MARGIN_SHARE, against_best, check_margin, compare
 from ppo_jax.errors import InputError
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import Results
@@ -81,9 +82,9 @@ class Answer:
             if not scored:
                 continue
             top, *others = sorted(scored, key=lambda cell: -cell.mean(self.column))
-            # The top was picked after the fact, so every ordered pair counts as tested.
-            rows = self._compare(top, others, len(self.by_env) * len(scored))
-            best[env] = [top, *(cell for cell in others if rows[cell]["verdict"] != "worse")]
+            scores = dict(enumerate(self._paired([top, *others])))
+            verdicts = against_best(scores, 0, len(self.by_env))["verdict"]
+            best[env] = [top, *itertools.compress(others, verdicts != "worse")]
         return best
 
     @cached_property

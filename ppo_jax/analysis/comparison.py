@@ -56,6 +56,15 @@ def compare(
     return pd.DataFrame(rows, index, COLUMNS)
 
 
+def against_best(scores: Mapping[Any, Any], best: Hashable, families: float = 1) -> pd.DataFrame:
+    """`compare`, with a baseline that was picked for having the highest mean.
+
+    Any pair might have come up, so all pairs count as tested. They share a tenth of the usual
+    error, which keeps that of a whole report near 5%.
+    """
+    return compare(scores, best, families=10 * families * len(scores) / 2)
+
+
 def check_margin(margin: float) -> None:
     if not 0 <= margin < math.inf:
         raise InputError(f"The margin must be finite and at least 0, not {margin}.")

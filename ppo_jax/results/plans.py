@@ -142,24 +142,18 @@ def runs_of(plans: Iterable[Plan]) -> list[RunId]:
 
 def axes_of(configs: Iterable[Config]) -> list[str]:
     """The columns that tell configurations of one environment apart, whichever plan made them."""
-    axes: dict[str, None] = {}
-    first_seen: dict[tuple[str, str], dict[str, Value]] = defaultdict(dict)
     configs = list(configs)
-    if any(config.variant for config in configs):
-        axes["variant"] = None
+    seen: dict[tuple[str, str, str], set[Value | None]] = defaultdict(set)
     # A default that merely follows another setting, as a time limit follows a size, is no axis.
-    chosen = {name for config in configs for name in config.settings}
+    names = dict.fromkeys(name for config in configs for name in config.settings)
+    of_env = [name for name in names if name.startswith("env.")]
     for config in configs:
-        seen = first_seen[config.env, config.variant]
-        for name, value in config.values.items():
-            if seen.setdefault(name, value) != value and name in chosen:
-                axes[name] = None
-    # An argument whose default is None has no value to differ from.
-    for config in configs:
-        for name in first_seen[config.env, config.variant].keys() - config.values.keys():
-            if name.startswith("env."):
-                axes[name] = None
-    return list(axes)
+        # The setting of a part that a run lacks is no difference, but an unset argument is.
+        for name in (*config.settings, *of_env):
+            seen[config.env, config.variant, name].add(config.values.get(name))
+    varying = {name for (_, _, name), values in seen.items() if len(values) > 1}
+    label = ["variant"] if any(config.variant for config in configs) else []
+    return label + [name for name in names if name in varying]
 
 
 def _spell_infinity(values: Mapping[str, Value]) -> dict[str, Value]:

@@ -13,13 +13,13 @@ Value = float | int | bool | str
 
 SUFFIXES = {"k": 10**3, "m": 10**6, "b": 10**9}
 TRUE, FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
-FLOAT32 = np.finfo(np.float32)
+SMALLEST, LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 MAX_LAYERS, MAX_LAYER_WIDTH = 64, 16_384
 
 
 def read_float(given: Any) -> float:
     number = _read_number(given)
-    if number.is_finite() and number and not FLOAT32.tiny <= abs(float(number)) <= FLOAT32.max:
+    if number.is_finite() and number and not SMALLEST <= abs(float(number)) <= LARGEST:
         raise ValueError("a number that float32 can hold")
     return float(number) + 0.0  # -0.0 would be another run than 0.0
 

@@ -15,6 +15,7 @@ from ppo_jax.algorithm.evaluate import evaluate
 from ppo_jax.algorithm.records import Evaluation, Metrics, TrainState, Weights
 from ppo_jax.algorithm.train import init, step
 from ppo_jax.speed.compiler import compiler_options
+from ppo_jax.sweeps.devices import usable_cores
 
 MAX_CHUNK = 128  # updates between two visits to the host
 
@@ -104,7 +105,7 @@ class Program:
             return jax.jit(function).lower(*shapes)
 
     def _compile(self, lowered: Any) -> Any:
-        return lowered.compile(compiler_options(self._device.platform, self._width))
+        return lowered.compile(compiler_options(self._device.platform, self._width, usable_cores()))
 
 
 _program = lru_cache(maxsize=64)(Program)

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ppo_jax.errors import InputError
+from ppo_jax.results.folder import Folder
+from ppo_jax.sweeps.slurm import directory_of
 
 WARNING_SECONDS = 120
 TIME = re.compile(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?")
@@ -30,29 +32,32 @@ class Request:
     report: bool
 
 
-def script(request: Request, folder: Path, plan_id: str, shards: Sequence[int], of: int) -> str:
-    """The script is submitted from the folder that is to hold its logs."""
+def script(request: Request, folder: Folder, plan_id: str, shards: Sequence[int], of: int) -> str:
+    logs = directory_of(folder)
+    if "\\" in str(logs.resolve()):
+        raise InputError(f"Slurm cannot write logs to a path with a backslash: {logs.resolve()}")
     if not re.fullmatch(r"([\w.-]+:)?\d+", request.gpus):
         raise InputError(
             f"--gpus must be a number, or a type and one as in a100:1, not {request.gpus!r}."
         )
     has_gpus = int(request.gpus.rpartition(":")[2]) > 0
     options = {
-        "job-name": "ppo-jax-" + re.sub(r"[^\w.-]", "_", folder.resolve().name, flags=re.ASCII),
+        "job-name": "ppo-jax-"
+        + re.sub(r"[^\w.-]", "_", folder.path.resolve().name, flags=re.ASCII),
         "array": _as_ranges(shards),
         "partition": request.partition,
         "account": request.account,
         "gres": f"gpu:{request.gpus}" if has_gpus else None,
         "cpus-per-task": request.cpus,
         "time": request.time,
-        "output": "%A_%a.log",
+        "output": str(logs.resolve()).replace("%", "%%") + "/%A_%a.log",
         "open-mode": "append",
         "signal": f"B:USR1@{_warning_seconds(request.time)}",
     }
     directives = [_directive(name, str(x)) for name, x in options.items() if x is not None]
     directives += ["--requeue", *map(_further, request.further_options)]
     device = "gpu" if has_gpus and request.device == "auto" else request.device
-    command = [sys.executable, "-m", "ppo_jax", "resume", str(folder.resolve())]
+    command = [sys.executable, "-m", "ppo_jax", "resume", str(folder.path.resolve())]
     flags = ["--plan", plan_id, "--device", device, "--requeue"]
     flags += [] if request.report else ["--no-report"]
     lines = [

@@ -60,10 +60,10 @@ def directory_of(folder: Folder) -> Path:
     return folder.path / "slurm"
 
 
-def call(*command: str, stdin: str = "", cwd: Path | None = None) -> str:
+def call(*command: str, stdin: str = "") -> str:
     try:
         done = subprocess.run(
-            command, input=stdin, cwd=cwd, capture_output=True, text=True, timeout=TIMEOUT_SECONDS
+            command, input=stdin, capture_output=True, text=True, timeout=TIMEOUT_SECONDS
         )
     except FileNotFoundError:
         raise RunError(f"{command[0]} is not on the PATH. Is this a Slurm cluster?") from None

@@ -25,7 +25,7 @@ class Submission:
         self.shards = [shard for shard in left if (shard, self._of) not in queued]
 
     def script(self) -> str:
-        return sbatch.script(self._request, self.folder.path, self._plan.id, self.shards, self._of)
+        return sbatch.script(self._request, self.folder, self._plan.id, self.shards, self._of)
 
     def submit(self) -> str:
         """Returns the id of the job."""
@@ -37,7 +37,7 @@ class Submission:
         self.folder.add_plans([self._plan])
         write_derived_files(self.folder)
         directory.mkdir(exist_ok=True)
-        job = slurm.call("sbatch", "--parsable", stdin=script, cwd=directory).strip().split(";")[0]
+        job = slurm.call("sbatch", "--parsable", stdin=script).strip().split(";")[0]
         write_text(directory / f"{job}.sbatch", script)
         record = {"id": job, "plan": self._plan.id, "shards": self.shards, "of": self._of}
         write_sealed(directory, {**record, "submitted": time.time()})
