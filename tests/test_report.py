@@ -73,7 +73,7 @@ def test_diverged_runs_score_as_random_and_unfinished_ones_leave_in_pairs(tmp_pa
 
 def test_warnings(tmp_path):
     rising = synthetic.write(tmp_path / "a", GRID, noisy({0: 50, 0.01: 100, 0.1: 200, 1: 300}), 5)
-    for text in ("1, is at the edge", "Too few seeds", "collapsed to a deterministic policy"):
+    for text in ("1, is at the edge", "Too few seeds", "20 of 20 runs collapsed"):
         assert text in warnings_of(rising)
     solved = synthetic.write(tmp_path / "b", GRID, lambda settings, seed: 500.0)
     assert warnings_of(solved).startswith("CartPole-v1: 4 settings are at the ceiling")

@@ -75,6 +75,7 @@ def test_files_as_people_save_them(saved, tmp_path):
         (f"gamma = 0.9\n{FILE}".encode(), "unknown key gamma"),
         (f"{FILE}total_steps = [1e5, 2e5]".encode(), "both an axis"),
         (f'{FILE}network = ["gru"]\nnetwork.memory = [4]'.encode(), "in quotes"),
+        (FILE.replace("env =", "env\N{NO-BREAK SPACE}=").encode(), r"env\xa0="),
         (b"", "names no environment"),
         (b"#" * 2**21, "at most 1 MiB"),
     ],

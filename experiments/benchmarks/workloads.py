@@ -51,7 +51,10 @@ WORKLOADS = {
     "minatar": Workload("Breakout-MinAtar", 8, 10, MINATAR),
     "continuous": Workload("Pendulum-v1", 8, 40, {"num_envs": 16, "learning_rate": 1e-3}),
     "cnn": Workload(
-        "Breakout-MinAtar", 4, 2, {**MINATAR, "network": "cnn", "network.hidden": "128"}
+        "Breakout-MinAtar",
+        4,
+        3,
+        {**MINATAR, "num_envs": 16, "network": "cnn", "network.hidden": "128"},
     ),
     "gru": Workload(
         "CartPole-v1", 8, 15, {**SMALL, "num_envs": 16, "network": "gru", "network.hidden": "64"}

@@ -8,7 +8,7 @@ import pandas as pd
 from ppo_jax.analysis.answer import Answer
 from ppo_jax.analysis.cells import Cell
 from ppo_jax.analysis.training_curves import TrainingCurves
-from ppo_jax.analysis.wording import listing, number
+from ppo_jax.analysis.wording import number
 from ppo_jax.settings.values import is_number, show
 
 ENOUGH_SEEDS = 10
@@ -80,7 +80,7 @@ def _collapse(answer: Answer, curves: TrainingCurves, env: str) -> Iterator[str]
     anchor = answer.anchor(env)
     best = max(finals.max(), anchor.reference) if anchor and anchor.is_ceiling else finals.max()
     noticeable = 0.05 * (anchor.span if anchor else np.abs(finals).max())
-    stalled = []
+    stalled = {}
     for cell in cells:
         certain = curves.of(cell, "deterministic_share")[1]
         returns = curves.of(cell, "episode_return")[1]
@@ -90,6 +90,8 @@ def _collapse(answer: Answer, curves: TrainingCurves, env: str) -> Iterator[str]
                 & (returns[:, -1] - returns[:, half] < noticeable)
                 & (cell.runs["eval_return"].to_numpy() < best - 2 * noticeable)
             )
-            stalled += [f"{is_stalled.sum()} at {cell.label}"] if is_stalled.any() else []
-    if stalled:
-        yield f"runs collapsed to a deterministic policy and stalled: {listing(stalled)}."
+            stalled[cell] = int(is_stalled.sum())
+    if count := sum(stalled.values()):
+        most = max(stalled, key=lambda cell: stalled[cell])
+        where = f", {stalled[most]} of them at {most.phrase}" if len(cells) > 1 else ""
+        yield f"{count} of {len(finals)} runs collapsed (no entropy, no progress){where}."

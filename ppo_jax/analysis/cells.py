@@ -26,7 +26,12 @@ class Cell:
 
     @property
     def label(self) -> str:
-        return describe(self.values) or "as set"
+        return describe(self.values)
+
+    @property
+    def phrase(self) -> str:
+        """The label as one item of a sentence."""
+        return f"({self.label})" if ", " in self.label else self.label
 
     def scores(self, column: str) -> pd.Series:
         """By seed; NaN where a run is unfinished."""

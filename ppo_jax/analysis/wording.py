@@ -10,6 +10,7 @@ import pandas as pd
 from ppo_jax.analysis.answer import Answer
 from ppo_jax.analysis.cells import Cell, describe
 from ppo_jax.analysis.estimates import mean_interval
+from ppo_jax.settings.values import show
 
 NAMED_AT_MOST = 4
 COLUMN_NAMES = {
@@ -45,21 +46,20 @@ def listing(names: Iterable[str]) -> str:
     names = list(names)
     if len(names) > NAMED_AT_MOST:
         names = [*names[: NAMED_AT_MOST - 1], f"{len(names) - NAMED_AT_MOST + 1} more"]
-    comma = "; " if any(", " in name for name in names) else ", "
-    return f"{comma.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def settings_table(answer: Answer) -> pd.DataFrame:
     """Text, one row a setting. Columns with nothing to say are left out."""
     rows = []
-    for row in answer.table.to_dict("records"):
+    for cell, row in zip(answer.cells, answer.table.to_dict("records"), strict=True):
         scale = _scale(answer, row["env"])
         others = [f"{row[status]} {status}" for status in ("diverged", "unfinished") if row[status]]
         gap = row["difference"], row["difference_low"], row["difference_high"]
         rows.append(
             {
                 "Environment": row["env"],
-                "Setting": row["setting"] if answer.results.axes else "",
+                **{axis: "" if x is None else show(x) for axis, x in cell.values.items()},
                 "Runs": " + ".join([str(row["done"]), *others]),
                 f"{COLUMN_NAMES[answer.column]} [95%]": interval(
                     row["mean"], row["low"], row["high"], scale=scale
@@ -105,21 +105,21 @@ def headline(answer: Answer) -> str:
             env
         ]
     winners = [cell for cell, row in answer.verdicts.items() if row["verdict"] == "better"]
+    tops = {cell.env: cell for cell in sorted(winners, key=lambda c: c.mean(answer.column))}
     if len(answer.by_env) == 1 and winners:
-        top = max(winners, key=lambda cell: cell.mean(answer.column))
+        (top,) = tops.values()
         return (
-            f"{top.label} beats {answer.baseline_of[top].label} on {top.env}, "
+            f"{top.phrase} beats {answer.baseline_of[top].phrase} on {top.env}, "
             f"by {_gap(answer, top, answer.verdicts[top])}."
         )
+    envs["better"] = [f"{env} (most with {tops[env].label})" for env in envs["better"]]
     clauses = {
-        "better": "some setting is better on {}",
-        "worse": "no setting is shown to be better on {}, and some are worse",
+        "better": "a setting does better on {}",
+        "worse": "no setting is shown to do better on {}, and some do worse",
         "unresolved": "the seeds so far show no difference on {}",
         "equivalent": "every setting is equivalent on {}",
     }
-    said = (
-        text.format(listing(envs[verdict])) for verdict, text in clauses.items() if envs[verdict]
-    )
+    said = (text.format(listing(envs[kind])) for kind, text in clauses.items() if envs[kind])
     return f"Against {baseline}, {'; '.join(said)}."
 
 
@@ -129,15 +129,15 @@ def findings(answer: Answer) -> list[str]:
     for env, (top, *alike) in answer.best.items():
         if len(answer.by_env[env]) == 1:
             continue
-        text = f"{env}: the highest mean is {_mean(answer, top)}, at {top.label}."
+        text = f"{env}: the highest mean is {_mean(answer, top)}, at {top.phrase}."
         if alike:
-            text += f" It cannot be told from {listing(cell.label for cell in alike)}."
+            text += f" It cannot be told from {listing(cell.phrase for cell in alike)}."
         elif all(len(cell.finished(answer.column)) for cell in answer.by_env[env]):
             text += " Every other setting is worse."
         said.append(text)
     for baseline, cell, row in answer.confirmations:
         said.append(
-            f"{cell.env}, on {row['seeds']} fresh seeds: {cell.label} against {baseline.label} "
+            f"{cell.env}, on {row['seeds']} fresh seeds: {cell.phrase} against {baseline.phrase} "
             f"is {_verdict(row)}, with a difference of {_gap(answer, cell, row)}."
         )
     return said

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import jax
 import platformdirs
+from jax._src import compilation_cache as jax_cache
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
 MAX_BYTES = 2**30
@@ -25,7 +25,8 @@ def compilation_cache() -> Iterator[None]:
         if not jax.config.values["jax_compilation_cache_dir"] and (directory := _own_directory()):
             changes["jax_compilation_cache_dir"] = str(directory)
             # JAX prefers zstandard if that is installed, but only its zlib entries have a checksum.
-            undo.enter_context(mock.patch("jax._src.compilation_cache.zstandard", None))
+            undo.callback(vars(jax_cache).update, zstandard=jax_cache.zstandard)
+            vars(jax_cache).update(zstandard=None)
         for name, value in changes.items():
             undo.callback(jax.config.update, name, jax.config.values[name])
             jax.config.update(name, value)

@@ -1,6 +1,7 @@
 """What a user asks for."""
 
 import os
+import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -79,16 +80,20 @@ def _read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError("an experiment file can be at most 1 MiB.")
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"{error.strerror}.") from None
     except UnicodeError:
         raise InputError("this is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        hint = 'Text needs straight quotes, as in "100k", and a decimal needs a digit first: 0.01.'
-        if "overwrite" in str(error) or "Cannot" in str(error):
+        # Escaped, so that a curly quote or a non-breaking space can be seen.
+        place = re.search(r"line (\d+)", str(error))
+        line = f" in {text.split(chr(10))[int(place[1]) - 1][:200]!a}" if place else ""
+        hint = 'In TOML, text needs straight quotes ("100k") and a decimal needs a digit (0.01).'
+        if "Cannot" in str(error):
             hint = 'Give each key once. Beside `network`, write "network.hidden" in quotes.'
-        raise InputError(f"{error}. {hint}") from None
+        raise InputError(f"{error}{line}. {hint}") from None
 
 
 def _fields_of(document: dict[str, Any]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ Measure = Callable[[Cell], np.ndarray]
 
 
 def scores(answer: Answer) -> Figure:
-    """Final score against the swept setting. Dots are seeds; bars are means with 95% intervals."""
+    """Dots are seeds. Bars are 95% intervals of the mean, cut to the range of the seeds."""
     lines = _lines(answer)
     colours = ordered_colours(len(lines))
     legend = dict(zip(lines, colours, strict=True)) if len(lines) > 1 else None
