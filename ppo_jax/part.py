@@ -6,6 +6,8 @@ from typing import Any, Self, dataclass_transform
 
 import jax
 
+from ppo_jax.errors import InputError
+
 
 def traced() -> Any:
     """Declare a field that is traced though it is no float."""
@@ -33,3 +35,13 @@ class Part:
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+    def with_float(self, name: str, value: Any) -> Self:
+        """Replace a float by its setting's name, such as `entropy.final`."""
+        field, _, rest = name.partition(".")
+        current = getattr(self, field, None)
+        if rest and isinstance(current, Part):
+            return self.replace(**{field: current.with_float(rest, value)})
+        if rest or typing.get_type_hints(type(self)).get(field) is not float:
+            raise InputError(f"{name} is no float of {type(self).__name__}, so cannot be traced.")
+        return self.replace(**{field: value})

@@ -140,7 +140,8 @@ def test_plots_are_figures_with_a_place_for_zero(tmp_path):
     assert [label.get_text() for label in panel.get_xticklabels()] == ["0", "0.01", "0.1", "1"]
     assert panel.get_xticks()[1:].tolist() == [-2, -1, 0]
     assert len(panel.lines[0].get_xdata()) == 40
-    assert isinstance(ppo_jax.plots.entropy(results), Figure)
+    figure = ppo_jax.plots.entropy(results)
+    assert isinstance(figure, Figure) and figure._repr_png_().startswith(b"\x89PNG")
 
 
 def test_confirm_trains_fresh_seeds_and_never_pools_them(trained, tmp_path, cli):

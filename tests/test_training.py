@@ -73,6 +73,16 @@ def test_the_public_functions_work_under_jit_and_vmap_and_seeds_keep_to_themselv
     assert [part.shape for part in choice] == [(3,)] * 3
 
 
+def test_for_env_takes_traced_floats():
+    def build(value):
+        return make("MountainCar-v0", entropy="linear", gamma=value, **{"entropy.final": value})
+
+    ppos = jax.jit(jax.vmap(build))(jnp.array([0.25, 0.5]))
+    assert ppos.gamma.tolist() == ppos.entropy.final.tolist() == [0.25, 0.5]
+    with pytest.raises(ppo_jax.InputError, match="num_envs is no float"):
+        jax.vmap(lambda count: make("CartPole-v1", num_envs=count))(jnp.arange(2))
+
+
 def test_select_action_refuses_a_wrong_shape():
     ppo = make("CartPole-v1")
     state = ppo_jax.init(ppo, jax.random.key(0))

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
+
 from ppo_jax.algorithm.entropy import ENTROPY_RULES, EntropyRule
 from ppo_jax.algorithm.losses import LOSSES, Loss
 from ppo_jax.envs.task import Task
@@ -72,12 +74,16 @@ class PPO(Part):
     def for_env(cls, env: Any, /, *, preset: str | None = "auto", **settings: Any) -> "PPO":
         """PPO for an environment's name, class or object, with its preset unless `preset="none"`.
 
-        Dotted settings go in a dictionary: `**{"network.hidden": "32x32"}`.
+        Dotted settings go in a dictionary: `**{"network.hidden": "32x32"}`. Under jit or vmap,
+        floats may be traced, and their ranges are then not checked.
         """
+        tracers = {name: x for name, x in settings.items() if isinstance(x, jax.core.Tracer)}
         resolver = resolver_for(preset)
-        resolved = resolver.resolve(env, settings)
+        ppo = resolver.resolve(env, {k: v for k, v in settings.items() if k not in tracers}).built
         resolver.check_all_used()
-        return resolved.built
+        for name, value in tracers.items():
+            ppo = ppo.with_float(name, value)
+        return ppo
 
     @classmethod
     def assemble(cls, total_steps: int, **fields: Any) -> "PPO":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from ppo_jax.envs.blueprint import PREFIX, Blueprint, blueprint_for
 from ppo_jax.envs.catalog import canonical_name, constructor_of
@@ -42,7 +42,7 @@ class Resolver(Generic[Root]):
     ) -> None:
         if str(preset).lower() not in ("auto", "none"):
             raise InputError(f"The preset must be auto or none, not {preset!r}.")
-        self._root: Any = root
+        self._root = cast(Any, root)
         self.core = {total_steps.name: total_steps, **settings_of(self._root)}
         self.defaults: dict[str, dict[str, Value]] = {}
         self._use_presets = str(preset).lower() == "auto"

@@ -21,8 +21,10 @@ class Meter:
 
     def __init__(self, job: Job, enabled: bool) -> None:
         self._job, self._total = job, job.steps_left()
-        self._console = Console(stderr=True, quiet=not enabled, highlight=False, markup=False)
-        self._is_live = self._console.is_terminal or self._console.is_jupyter
+        self._console = Console(
+            force_jupyter=False, stderr=True, quiet=not enabled, highlight=False, markup=False
+        )
+        self._is_live = self._console.is_terminal
         columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
         disable = not (enabled and self._is_live)
         self._bar = Progress(*columns, console=self._console, auto_refresh=False, disable=disable)

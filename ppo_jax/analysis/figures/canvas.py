@@ -1,5 +1,6 @@
 """Panels, colours and legends that all figures share."""
 
+import io
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -31,6 +32,14 @@ PANEL, LONE_PANEL = (2.5, 1.9), (4.2, 2.6)
 LEFT, GAP, TOP, BELOW, A_CHARACTER = 0.75, 0.75, 0.35, 0.55, 0.075
 
 
+class NotebookFigure(Figure):
+    """Shows in a notebook although pyplot, and so its backend, was never loaded."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(png := io.BytesIO(), format="png")
+        return png.getvalue()
+
+
 @contextmanager
 def panels(
     titles: Sequence[str],
@@ -49,7 +58,7 @@ def panels(
     row_height = TOP + height + BELOW + tick_room
     size = LEFT + columns * (width + GAP) - GAP + right, rows * row_height
     with mpl.rc_context(STYLE):
-        figure = Figure(size)
+        figure = NotebookFigure(size)
         axes = []
         for index, title in enumerate(titles):
             row, column = divmod(index, columns)
