@@ -76,6 +76,7 @@ def test_files_as_people_save_them(saved, tmp_path):
         (f"{FILE}total_steps = [1e5, 2e5]".encode(), "both an axis"),
         (f'{FILE}network = ["gru"]\nnetwork.memory = [4]'.encode(), "in quotes"),
         (FILE.replace("env =", "env\N{NO-BREAK SPACE}=").encode(), r"env\xa0="),
+        (f"{FILE}network.hidden = [64, 64]".encode(), "write 64x64"),
         (b"", "names no environment"),
         (b"#" * 2**21, "at most 1 MiB"),
     ],

@@ -76,6 +76,11 @@ class Answer:
     @cached_property
     def best(self) -> dict[str, list[Cell]]:
         """For each environment, the highest mean and then those that cannot be told from it."""
+        beaten = {
+            cell if row["verdict"] == "worse" else self.baseline_of[cell]
+            for cell, row in self.verdicts.items()
+            if row["verdict"] in ("better", "worse")
+        }
         best = {}
         for env, cells in self.by_env.items():
             scored = [cell for cell in cells if len(cell.finished(self.column))]
@@ -84,7 +89,8 @@ class Answer:
             top, *others = sorted(scored, key=lambda cell: -cell.mean(self.column))
             scores = dict(enumerate(self._paired([top, *others])))
             verdicts = against_best(scores, 0, len(self.by_env))["verdict"]
-            best[env] = [top, *itertools.compress(others, verdicts != "worse")]
+            alike = itertools.compress(others, verdicts != "worse")
+            best[env] = [top, *(cell for cell in alike if cell not in beaten)]
         return best
 
     @cached_property

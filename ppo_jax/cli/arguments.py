@@ -13,7 +13,6 @@ from ppo_jax.sweeps.sweep import Sweep
 COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(\[]*[)\]])")
 # 0,01 or 100,000, where what follows the comma is no number that anyone writes; or 2,5e-4.
 COMMA_INSIDE_A_NUMBER = re.compile(r"\d,0\d|^-?[1-9],\d+e-\d")
-LAYER_SETTINGS = ("network.hidden", "network.channels")
 
 
 def read_sweep(words: Sequence[str], **options: Any) -> Sweep:
@@ -68,10 +67,5 @@ def _values(name: str, text: str) -> list[str]:
         raise InputError(
             f"{name}={text} is ambiguous, because a comma separates values. Write a decimal with "
             "a point (0.01), and a large number as 100000 or 100k."
-        )
-    if name in LAYER_SETTINGS and len(values) > 1 and len({*values}) == 1 and values[0].isdigit():
-        raise InputError(
-            f"{name}={text} is ambiguous, because a comma separates networks. "
-            f"For one network with these layers, write {'x'.join(values)}."
         )
     return values

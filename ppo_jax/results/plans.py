@@ -145,7 +145,7 @@ def axes_of(configs: Iterable[Config]) -> list[str]:
     configs = list(configs)
     seen: dict[tuple[str, str, str], set[Value | None]] = defaultdict(set)
     # A default that merely follows another setting, as a time limit follows a size, is no axis.
-    names = dict.fromkeys(name for config in configs for name in config.settings)
+    names = dict.fromkeys(["c_entropy", *(name for config in configs for name in config.settings)])
     of_env = [name for name in names if name.startswith("env.")]
     for config in configs:
         # The setting of a part that a run lacks is no difference, but an unset argument is.

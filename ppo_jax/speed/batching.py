@@ -22,11 +22,14 @@ def run_by_run(function: Function) -> Function:
     Each run's arrays then stay in the cache. It also keeps orthogonal initialisation from a batched
     QR decomposition, two of which at once can deadlock XLA's thread pool.
     """
-    looped = jax.custom_batching.sequential_vmap(function)
 
     @functools.wraps(function)
     def choose(*arguments: Any, **named: Any) -> Any:
+        if not on_cpu():
+            return function(*arguments, **named)
         positional = inspect.signature(function).bind(*arguments, **named).args
-        return (looped if on_cpu() else function)(*positional)
+        # Traced here, once. The batching rule would run the Python function again.
+        traced, constants = jax.closure_convert(function, *positional)
+        return jax.custom_batching.sequential_vmap(traced)(*positional, *constants)
 
     return choose  # type: ignore[return-value]

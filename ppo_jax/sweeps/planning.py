@@ -25,6 +25,7 @@ from ppo_jax.sweeps.sweep import Sweep
 MAX_RUNS = 1_000_000
 MAX_CONFIGS = 100_000
 MAX_SEED = 2**31 - 1
+LAYER_SETTINGS = ("network.hidden", "network.channels")
 
 SEEDS = Setting("seeds", int, 1, at_least=1)
 FIRST_SEED = Setting("first_seed", int, 0, at_least=0, at_most=MAX_SEED)
@@ -111,6 +112,12 @@ def split_grid(grid: Mapping[str, Any]) -> tuple[dict[str, list[Any]], dict[str,
         values = list(given) if is_list else [given]
         if not values:
             raise InputError(f"{name} has no values.")
+        widths = [str(value) for value in values if name in LAYER_SETTINGS]
+        if len(widths) > 1 and len({*widths}) == 1 and widths[0].isdigit():
+            raise InputError(
+                f"{name}={','.join(widths)} is ambiguous, because each value is a network. "
+                f"For one network with these layers, write {'x'.join(widths)}."
+            )
         if len(values) == 1 and (span := ranges.read_range(name, values[0])):
             ranged[name] = span
         else:

@@ -87,7 +87,7 @@ class Trainer:
             while self._updates < self._ppo.total_updates and self._is_any_healthy():
                 if self._stop.is_set():
                     raise Stopped
-                if time.monotonic() - saved_at > save_every:
+                if self._updates > saved_updates and time.monotonic() - saved_at > save_every:
                     seconds = _timed(self._save_checkpoint)
                     save_every = max(CHECKPOINT_SECONDS, seconds / CHECKPOINT_SHARE_OF_TIME)
                     saved_at, saved_updates = time.monotonic(), self._updates
