@@ -18,10 +18,9 @@ def measure(settings: int, seeds: int, steps: int) -> str:
     import ppo_jax
     from ppo_jax.sweeps.runner import job_for_sweep
 
+    short = {"total_steps": steps, "num_epochs": 1, "eval_episodes": 4}
     grid = {"c_entropy": [index / 1000 for index in range(settings)]}
-    sweep = ppo_jax.Sweep(
-        "CartPole-v1", grid, seeds, settings={"total_steps": steps}, preset="none"
-    )
+    sweep = ppo_jax.Sweep("CartPole-v1", grid, seeds, settings=short, preset="none")
     with tempfile.TemporaryDirectory() as out:
         plan = seconds(lambda: job_for_sweep(sweep, out, "auto", None))
         train = seconds(lambda: ppo_jax.run(sweep, out, progress=False))

@@ -1,5 +1,7 @@
 """A dense layer on binary inputs that are nearly all zero, as a sum of rows of its kernel."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -42,23 +44,35 @@ def find_ones(rows: Array, most: int) -> OnesAt:
 @jax.custom_vjp
 def sparse_product(indices: Array, kernel: Array) -> Array:
     """The rows that `indices` [batch, most] stand for, times `kernel` [size, width]."""
-    # Without the barriers, XLA repeats the padding in each lookup and the sum in each consumer.
-    rows = jax.lax.optimization_barrier(jnp.pad(kernel, ((0, 1), (0, 0)))).at
-    first, *others = (rows[column].get(mode="promise_in_bounds") for column in indices.T)
-    return jax.lax.optimization_barrier(sum(others, start=first))
+    return _as_one_function(_sum_rows, jnp.pad(kernel, ((0, 1), (0, 0))), indices)
 
 
 def _backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[None, Array]:
     indices, kernel = saved
     blank = jnp.zeros((len(kernel) + 1, kernel.shape[1]), kernel.dtype)
-    # Has XLA compile the loop as one function, five times faster than its own scatter.
-    gradient = set_xla_metadata(
-        _add_rows(blank, indices, cotangent), xla_cpu_small_call="true", inlineable="false"
-    )
-    return None, gradient[:-1]
+    return None, _as_one_function(_add_rows, blank, indices, cotangent)[:-1]
 
 
-@jax.jit
+def _as_one_function(function: Callable[..., Array], *arguments: Array) -> Array:
+    """Has XLA compile a call on its own, and whole.
+
+    A loop then runs five times faster than XLA's scatter, and a sum of lookups is not repeated
+    inside each of its consumers.
+    """
+    result = jax.jit(function)(*arguments)
+    return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
+
+
+def _sum_rows(table: Array, indices: Array) -> Array:
+    """For each row of `indices` [batch, most], the sum of those rows of `table`."""
+
+    def sum_for(places: Array) -> Array:
+        first, *others = (jax.lax.dynamic_index_in_dim(table, at, keepdims=False) for at in places)
+        return sum(others, start=first)
+
+    return jax.lax.map(sum_for, indices)
+
+
 def _add_rows(total: Array, indices: Array, rows: Array) -> Array:
     """Add each of `rows` [batch, width] to `total` at each of its `indices` [batch, most]."""
 
