@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 ALPHA = 0.05
-RESAMPLES = 2000
+RESAMPLES = 1000  # enough for a standard error
 
 
 class Estimate(NamedTuple):
@@ -56,12 +56,14 @@ def pooled_interquartile_mean(by_env: Sequence[np.ndarray]) -> Estimate:
 
 def probability_of_improvement(by_env: Sequence[np.ndarray]) -> Estimate:
     """That a run of a setting beats one of the baseline. Arrays are [2, seeds], setting first."""
-    from scipy.stats import rankdata
 
     def beats(pair: np.ndarray) -> np.ndarray:
         seeds = pair.shape[-1]
-        ranks = rankdata(np.concatenate(pair, -1), axis=-1)  # a tie counts as half
-        return (ranks[..., :seeds].sum(-1) - seeds * (seeds + 1) / 2) / seeds**2
+        wins = []
+        for ours, theirs in (pair, pair[::-1]):  # a tie wins neither way round
+            order = np.concatenate([ours, theirs], -1).argsort(-1, kind="stable")
+            wins.append(np.cumsum(order >= seeds, -1).sum(-1, where=order < seeds))
+        return (1 + (wins[0] - wins[1]) / seeds**2) / 2
 
     estimate = _stratified_bootstrap(lambda pairs: np.mean([*map(beats, pairs)], 0), by_env)
     return Estimate(*np.clip(estimate, 0, 1).tolist())

@@ -65,7 +65,7 @@ def panels(
             corner = LEFT + column * (width + GAP), size[1] - row * row_height - TOP - height
             panel = figure.add_axes(tuple(np.array([*corner, width, height]) / [*size, *size]))
             panel.set_title(shorten(title, int(width * 15)))
-            panel.locator_params(nbins=5)
+            panel.locator_params(nbins=5 if len(titles) == 1 else 4)
             axes.append(panel)
         if legend:
             handles = [Line2D([], [], color=colour, linewidth=2.5) for colour in legend.values()]

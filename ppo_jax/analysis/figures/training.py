@@ -18,7 +18,6 @@ from ppo_jax.analysis.figures.scales import colour_cells
 from ppo_jax.analysis.training_curves import TrainingCurves
 
 MAX_CURVES = 60
-SETTINGS_SHOWN = 3
 LEAST_PROBABILITY = 1e-5
 
 
@@ -53,7 +52,7 @@ def actions(answer: Answer, curves: TrainingCurves) -> Figure | None:
     for cells in answer.by_env.values():
         discrete = [cell for cell in cells if cell.runs["max_entropy_nats"].notna().any()]
         discrete.sort(key=lambda cell: cell.values.get("c_entropy", 0))
-        shown.append(spread(discrete, SETTINGS_SHOWN))
+        shown.append(spread(discrete, 3 if len(answer.by_env) <= 3 else 2))
     cells = [cell for row in shown for cell in row]
     if not cells:
         return None
