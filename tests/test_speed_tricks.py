@@ -9,9 +9,11 @@ from scipy import stats
 
 from ppo_jax.algorithm import policy
 from ppo_jax.envs.facts import FACTS
+from ppo_jax.networks import torsos
 from ppo_jax.networks.torsos import GatedRecurrence
 from ppo_jax.speed import batching, products
 from ppo_jax.speed.keys import stream
+from ppo_jax.speed.recurrence import recur
 from ppo_jax.speed.shuffle import permutations
 from ppo_jax.speed.sparse import find_ones
 from ppo_jax.sweeps.programs import advance_runs, stack, start_runs
@@ -34,7 +36,7 @@ def assert_same_with_gradients(fast, plain, *inputs):
     )
 
 
-@pytest.mark.parametrize("width", [1, 3, 12, 40])
+@pytest.mark.parametrize("width", [1, 3, 12, 20, 40])
 def test_dense_product(width):
     assert_same_with_gradients(products.product, jnp.matmul, normal(9, 20), normal(20, width))
 
@@ -78,6 +80,33 @@ def test_the_recurrence_is_flaxs_gru():
     np.testing.assert_allclose(
         ours, nn.GRUCell(4).apply({"params": theirs}, memory, inputs)[0], atol=1e-5
     )
+
+
+def test_the_recurrences_gradient_is_that_of_a_plain_loop():
+    starts = jnp.array(random.random((7, 3)) < 0.3)
+
+    def plain(kernel, bias, inputs, memory):
+        memories = []
+        for from_input, start in zip(inputs, starts, strict=True):
+            memory = memory * ~start[:, None]
+            memory = torsos._gated(from_input, memory @ kernel + bias[None], memory)
+            memories.append(memory)
+        return jnp.stack(memories)
+
+    def fast(*arrays):
+        return recur(torsos._gated, *arrays, starts)
+
+    arrays = normal(4, 12), normal(12), normal(7, 3, 12), normal(3, 4)
+    assert_same_with_gradients(fast, plain, *arrays)
+
+
+def test_streams_of_neighbouring_seeds_and_numbers_are_unrelated():
+    def draws(seed, number):
+        return jax.random.uniform(stream(jax.random.PRNGKey(seed), number), (2000,))
+
+    grid = jax.vmap(jax.vmap(draws, (None, 0)), (0, None))(jnp.arange(8), jnp.arange(8))
+    pairs = np.corrcoef(grid.reshape(64, -1))[np.triu_indices(64, 1)]
+    assert stats.kstest(pairs * np.sqrt(2000), "norm").pvalue > 1e-3 and abs(pairs).max() < 0.12
 
 
 @pytest.mark.parametrize("env", [name for name, facts in FACTS.items() if facts.most_ones])

@@ -39,8 +39,8 @@ def gae(
 
 def with_advantages(
     ppo: PPO, learner: Learner, actors: Actors, rollout: Rollout, c_entropy: Array
-) -> tuple[Actors, Batch]:
-    """Run the critic over a rollout. Also hands its memory on to the next one."""
+) -> tuple[Array, Batch]:
+    """Run the critic over a rollout. Also gives its memory [B, M] for the next one."""
     weights, observation = learner.weights, for_learning(ppo, rollout.observation)
     value, memories = values(ppo, weights, observation, rollout.memory.critic, rollout.starts)
     last_value = _value_now(ppo, weights, actors.observation, memories[-1])
@@ -66,7 +66,7 @@ def with_advantages(
         advantage=advantage,
         target=advantage + value,
     )
-    return actors.replace(memory=actors.memory._replace(critic=memories[-1])), batch
+    return memories[-1], batch
 
 
 def _value_now(ppo: PPO, weights: Weights, observation: Packed, memory: Array) -> Array:

@@ -44,7 +44,8 @@ def step(ppo: PPO, state: TrainState) -> tuple[TrainState, Metrics]:
     rollout_key, update_key = jax.random.split(stream(state.key, state.updates))
     actors, rollout = collect(ppo, state.learner.weights, state.actors, rollout_key)
     progress = jnp.minimum(state.updates / ppo.total_updates, 1.0)
-    learner, actors, metrics = learn(ppo, state.learner, actors, rollout, progress, update_key)
+    learner, memory, metrics = learn(ppo, state.learner, actors, rollout, progress, update_key)
+    actors = actors.replace(memory=actors.memory._replace(critic=memory))
     diverged = state.diverged | metrics.diverged
     state = TrainState(learner, actors, state.key, state.updates + 1, diverged)
     return state, metrics.replace(diverged=diverged)
@@ -58,13 +59,13 @@ def learn(
     rollout: Rollout,
     progress: jax.Array,
     key: jax.Array,
-) -> tuple[Learner, Actors, Metrics]:
-    """One PPO update. `progress` runs from 0 to 1 over `total_steps`."""
+) -> tuple[Learner, jax.Array, Metrics]:
+    """One PPO update, and the critic's memory [B, M]. `progress` runs from 0 to 1."""
     c_entropy = ppo.entropy.coefficient(ppo.c_entropy, progress, learner.entropy_rule)
     learning_rate = ppo.learning_rate * (1 - progress if ppo.anneal_lr else jnp.float32(1))
 
     learner = normalize.track_returns(ppo, learner, rollout)
-    actors, batch = with_advantages(ppo, learner, actors, rollout, c_entropy)
+    memory, batch = with_advantages(ppo, learner, actors, rollout, c_entropy)
     learner, losses, steps = update(
         ppo, learner, batch, rollout.memory, c_entropy, learning_rate, key
     )
@@ -74,4 +75,4 @@ def learn(
     level = ppo.task.actions.entropy_level(rollout.policy)
     learner = learner.replace(entropy_rule=ppo.entropy.update(learner.entropy_rule, level))
     metrics = measure(ppo, learner, rollout, batch, losses, steps, c_entropy, learning_rate)
-    return learner, actors, metrics
+    return learner, memory, metrics

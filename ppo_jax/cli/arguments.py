@@ -15,7 +15,7 @@ COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(\[]*[)\]])")
 COMMA_INSIDE_A_NUMBER = re.compile(r"\d,0\d|^-?[1-9],\d+e-\d")
 
 
-def read_sweep(words: Sequence[str], **options: Any) -> Sweep:
+def read_sweep(words: Sequence[str], default_seeds: int = 1, **options: Any) -> Sweep:
     """`options` are fields of Sweep; those that are None were not given."""
     targets, axes = read_words(words)
     if len(targets) != 1:
@@ -24,8 +24,8 @@ def read_sweep(words: Sequence[str], **options: Any) -> Sweep:
             f"Name one experiment file, or environments with commas between, {found}. "
             "Settings are written name=value."
         )
-    is_file = targets[0].lower().endswith(".toml")
-    sweep = Sweep.from_file(targets[0]) if is_file else Sweep(targets[0])
+    make = Sweep.from_file if targets[0].lower().endswith(".toml") else Sweep
+    sweep = make(targets[0], seeds=default_seeds)
     given = {name: value for name, value in options.items() if value is not None}
     flags = [word for name, x in given.items() for word in (f"--{name.replace('_', '-')}", x)]
     command = shlex.join(["ppo-jax", "run", *words, *flags])

@@ -1,5 +1,7 @@
 """The entry point. Commands import what they need when they run, so that --help is instant."""
 
+import atexit
+import gc
 import sys
 import warnings
 from typing import Any
@@ -34,6 +36,9 @@ for command in (
 
 
 def main() -> None:
+    # Importing and tracing make millions of lasting objects; searching them for cycles takes 2 s.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     warnings.showwarning = _show_warning
     try:
         app(prog_name="ppo-jax")

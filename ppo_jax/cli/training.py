@@ -94,7 +94,7 @@ def tune(
 ) -> None:
     """Search ranges such as 'learning_rate=log(1e-4,1e-2)', and choices, for the best settings."""
     interruption = Interruption()
-    sweep = read_sweep(words, seeds=seeds or "4", preset=preset)
+    sweep = read_sweep(words, default_seeds=4, seeds=seeds, preset=preset)
     from ppo_jax.tuning import Search
 
     search = Search(sweep, out, column, device, lambda job: _train(job, interruption))

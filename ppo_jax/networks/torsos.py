@@ -11,6 +11,7 @@ from ppo_jax.errors import InputError
 from ppo_jax.networks.layers import Convolution, Dense, flatten
 from ppo_jax.part import Part
 from ppo_jax.settings.declare import Layers, setting
+from ppo_jax.speed.recurrence import recur
 
 ACTIVATIONS = {"tanh": jnp.tanh, "relu": nn.relu, "elu": nn.elu, "gelu": nn.gelu, "swish": nn.swish}
 
@@ -119,17 +120,14 @@ class GatedRecurrence(nn.Module):
         from_inputs = Dense(3 * size, gain=1.0)(inputs).reshape(*starts.shape, -1)
         kernel = self.param("kernel", nn.initializers.orthogonal(), (size, 3 * size), jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, (size,), jnp.float32)
+        return recur(_gated, kernel, jnp.pad(bias, (2 * size, 0)), from_inputs, memory, starts)
 
-        def step(memory: jax.Array, now: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, Any]:
-            from_input, start = now
-            memory = jnp.where(start[:, None], 0.0, memory)
-            reset_x, keep_x, new_x = jnp.split(from_input, 3, axis=-1)
-            reset_m, keep_m, new_m = jnp.split(memory @ kernel, 3, axis=-1)
-            new = jnp.tanh(new_x + nn.sigmoid(reset_x + reset_m) * (new_m + bias[None]))
-            memory = new + nn.sigmoid(keep_x + keep_m) * (memory - new)
-            return memory, memory
 
-        return jax.lax.scan(step, memory, (from_inputs, starts))[1]
+def _gated(from_input: jax.Array, from_memory: jax.Array, memory: jax.Array) -> jax.Array:
+    reset_x, keep_x, new_x = jnp.split(from_input, 3, axis=-1)
+    reset_m, keep_m, new_m = jnp.split(from_memory, 3, axis=-1)
+    new = jnp.tanh(new_x + nn.sigmoid(reset_x + reset_m) * new_m)
+    return new + nn.sigmoid(keep_x + keep_m) * (memory - new)
 
 
 NETWORKS = {"mlp": MLP, "cnn": CNN, "gru": GRU}

@@ -2,15 +2,22 @@
 
 from typing import Any
 
+# How hard LLVM works. Training gains nothing from more, as XLA has vectorised its kernels already.
+RUN_ONCE, TRAINING, EVALUATION = 0, 1, 3
 
-def compiler_options(platform: str, width: int, cores: int) -> dict[str, Any]:
-    """For a block of `width` runs."""
+
+def compiler_options(platform: str, effort: int, cores: int, threads: bool) -> dict[str, Any]:
+    """`threads` lets XLA spread single operations over the cores."""
     if platform != "cpu":
         return {}
+    one_thread = {
+        "xla_cpu_multi_thread_eigen": False,
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    }
     return {
+        "xla_backend_optimization_level": effort,
         "xla_cpu_prefer_vector_width": 512,
         "xla_cpu_copy_insertion_use_region_analysis": True,
         "xla_cpu_parallel_codegen_split_count": min(cores, 32),  # each part has a fixed cost
-        # Blocks are wider than one run only where every core already has its own.
-        "xla_cpu_multi_thread_eigen": width == 1,
+        **({} if threads else one_thread),
     }

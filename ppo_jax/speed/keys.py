@@ -1,6 +1,7 @@
 """Random keys that are cheap inside a loop."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 # Update n uses stream n, which is below 2**31.
@@ -11,7 +12,8 @@ def stream(key: jax.Array, number: jax.Array | np.uint32) -> jax.Array:
     """A Philox key for the `number`th stream of a key of any kind.
 
     On a CPU, each use of JAX's default generator is a loop of some eighty tiny kernels, and each
-    environment step has several. Philox fuses into one.
+    environment step has several. Philox fuses into one. It is made to give unrelated streams
+    for any two keys, however alike, so the number needs no hashing.
     """
-    words = jax.random.key_data(key)[-2:]
-    return jax.random.fold_in(jax.random.wrap_key_data(words, impl="philox4x32"), number)
+    words = jax.random.key_data(key)[-2:] ^ (jnp.uint32(number) * np.array([1, 0], np.uint32))
+    return jax.random.wrap_key_data(words, impl="philox4x32")

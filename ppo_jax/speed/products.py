@@ -9,15 +9,15 @@ from jax import Array
 from ppo_jax.speed.batching import on_cpu
 from ppo_jax.speed.sparse import OnesAt, sparse_product
 
-FEW_OUTPUTS = 8
+FEW = 8  # inputs or outputs
+_as_it_stands = jax.lax.optimization_barrier
 
 
 def product(inputs: Array | OnesAt, kernel: Array) -> Array:
     """[batch, features] @ [features, width]"""
     if isinstance(inputs, OnesAt):
         return sparse_product(inputs.indices, kernel)
-    narrows = kernel.shape[1] < kernel.shape[0]
-    return _narrowing_product(inputs, kernel) if narrows and on_cpu() else inputs @ kernel
+    return _cpu_product(inputs, kernel) if len(kernel) > FEW and on_cpu() else inputs @ kernel
 
 
 def convolution(images: Array, kernel: Array, stride: int) -> Array:
@@ -40,20 +40,23 @@ def convolution(images: Array, kernel: Array, stride: int) -> Array:
 
 
 @jax.custom_vjp
-def _narrowing_product(inputs: Array, kernel: Array) -> Array:
+def _cpu_product(inputs: Array, kernel: Array) -> Array:
     return inputs @ kernel
 
 
 def _backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     inputs, kernel = saved
-    # XLA is up to seven times faster with the narrow side first. The barrier keeps it that way.
-    for_kernel = jax.lax.optimization_barrier(cotangent.T @ inputs).T
-    if kernel.shape[1] > FEW_OUTPUTS:
+    features, width = kernel.shape
+    if width < features:  # XLA is up to seven times faster with the narrow side first
+        for_kernel = _as_it_stands(cotangent.T @ inputs).T
+    else:  # a transposition inside the product would choose a slower library
+        for_kernel = _as_it_stands(_as_it_stands(inputs).T) @ cotangent
+    if width > FEW:
         return cotangent @ kernel.T, for_kernel
     # As a sum of outer products, it fuses into the gradient of the activation before it.
-    columns = jax.lax.optimization_barrier(kernel.T)
+    columns = _as_it_stands(kernel.T)
     first, *others = (cotangent[:, i, None] * column[None] for i, column in enumerate(columns))
     return sum(others, start=first), for_kernel
 
 
-_narrowing_product.defvjp(lambda inputs, kernel: (inputs @ kernel, (inputs, kernel)), _backward)
+_cpu_product.defvjp(lambda inputs, kernel: (inputs @ kernel, (inputs, kernel)), _backward)

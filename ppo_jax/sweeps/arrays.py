@@ -1,13 +1,11 @@
 """Pytrees as named NumPy arrays, and back."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 import jax
 import numpy as np
 
-from ppo_jax.algorithm.records import Metrics
 from ppo_jax.errors import RunError
 
 
@@ -29,20 +27,6 @@ def from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, like: Any) -> Any
                 "changed. Go back to the code that stored it, or use a new folder."
             )
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
-
-
-def metric_columns(metrics: Metrics) -> dict[str, np.ndarray]:
-    """Metrics with leading axes [runs, updates], as one such array a column of the curves."""
-    columns = {}
-    for field in fields(metrics):
-        if (values := getattr(metrics, field.name)) is None:
-            continue
-        values = np.asarray(values)
-        if values.ndim == 2:
-            columns[field.name] = values
-        else:
-            columns |= {f"{field.name}_{i}": values[..., i] for i in range(values.shape[2])}
-    return columns
 
 
 def _named(tree: Any) -> dict[str, Any]:

@@ -12,12 +12,15 @@ import numpy as np
 
 from ppo_jax.algorithm.config import PPO
 from ppo_jax.algorithm.evaluate import evaluate
-from ppo_jax.algorithm.records import Evaluation, Metrics, TrainState, Weights
+from ppo_jax.algorithm.records import Evaluation, TrainState, Weights
 from ppo_jax.algorithm.train import init, step
-from ppo_jax.speed.compiler import compiler_options
+from ppo_jax.speed import compiler
 from ppo_jax.sweeps.devices import usable_cores
+from ppo_jax.sweeps.memory import estimate_bytes
+from ppo_jax.sweeps.table import Table
 
 MAX_CHUNK = 128  # updates between two visits to the host
+THREADS_PAY_FROM_BYTES = 2**23
 
 # Whatever runs here cannot be interrupted, so workers wait for it rather than call it.
 background = ThreadPoolExecutor(max_workers=256, thread_name_prefix="ppo_jax")
@@ -28,19 +31,18 @@ def start_runs(ppo: PPO, seed: jax.Array) -> TrainState:
     return init(ppo, jax.random.PRNGKey(seed))
 
 
-def advance_runs(ppo: PPO, state: TrainState, count: jax.Array) -> tuple[TrainState, Metrics]:
+def advance_runs(ppo: PPO, state: TrainState, count: jax.Array) -> tuple[TrainState, Table]:
     """`train`, but with a traced number of updates, so that any chunk runs the same machine code.
 
-    The first `count` rows of the metrics [MAX_CHUNK, ...] are filled.
+    The first `count` of the table's MAX_CHUNK rows are filled.
     """
     traced_once = jax.jit(step)
 
-    def advance(row: jax.Array, carry: tuple[TrainState, Metrics]) -> tuple[TrainState, Metrics]:
+    def advance(row: jax.Array, carry: tuple[TrainState, Table]) -> tuple[TrainState, Table]:
         state, metrics = traced_once(ppo, carry[0])
-        return state, jax.tree.map(lambda rows, x: rows.at[row].set(x), carry[1], metrics)
+        return state, carry[1].with_row(row, metrics)
 
-    shapes = traced_once.eval_shape(ppo, state)[1]
-    blank = jax.tree.map(lambda x: jnp.zeros((MAX_CHUNK, *x.shape), x.dtype), shapes)
+    blank = Table.blank(traced_once.eval_shape(ppo, state)[1], MAX_CHUNK)
     return jax.lax.fori_loop(0, count, advance, (state, blank))
 
 
@@ -73,22 +75,25 @@ class Program:
     """Compiles `start`, `advance` and `score` in the background, for blocks of one shape."""
 
     def __init__(self, structure: Any, leaves: tuple[Any, ...], device: jax.Device) -> None:
-        self._device, self._width = device, leaves[0].shape[0]
-        ppos = structure.unflatten(leaves)
-        seeds = jax.ShapeDtypeStruct((self._width,), np.uint32)
+        ppos, width = structure.unflatten(leaves), leaves[0].shape[0]
+        self._device = device
+        # Blocks are wider than one run only where every core already has its own.
+        self._threads = width == 1 and estimate_bytes(ppos) >= THREADS_PAY_FROM_BYTES
+        seeds = jax.ShapeDtypeStruct((width,), np.uint32)
         count = jax.ShapeDtypeStruct((), np.int32)
         start = background.submit(self._trace, jax.vmap(start_runs), ppos, seeds)
         self.state_shapes: Future[TrainState] = background.submit(lambda: start.result().out_info)
 
-        def then(function: Callable[..., Any], *more: Any) -> Future[Any]:
+        def then(effort: int, function: Callable[..., Any], *more: Any) -> Future[Any]:
             def build() -> Any:
-                return self._compile(self._trace(function, ppos, self.state_shapes.result(), *more))
+                lowered = self._trace(function, ppos, self.state_shapes.result(), *more)
+                return self._compile(lowered, effort)
 
             return background.submit(build)
 
-        self.advance = then(jax.vmap(advance_runs, in_axes=(0, 0, None)), count)
-        self.start = background.submit(lambda: self._compile(start.result()))
-        self.score = then(jax.vmap(score_runs))
+        self.advance = then(compiler.TRAINING, jax.vmap(advance_runs, (0, 0, None)), count)
+        self.start = background.submit(lambda: self._compile(start.result(), compiler.RUN_ONCE))
+        self.score = then(compiler.EVALUATION, jax.vmap(score_runs))
 
     def bytes_needed(self) -> int:
         """Call once `advance` is compiled."""
@@ -104,8 +109,9 @@ class Program:
         with _lock, jax.default_device(self._device):
             return jax.jit(function).lower(*shapes)
 
-    def _compile(self, lowered: Any) -> Any:
-        return lowered.compile(compiler_options(self._device.platform, self._width, usable_cores()))
+    def _compile(self, lowered: Any, effort: int) -> Any:
+        platform, cores = self._device.platform, usable_cores()
+        return lowered.compile(compiler.compiler_options(platform, effort, cores, self._threads))
 
 
 _program = lru_cache(maxsize=64)(Program)

@@ -53,11 +53,11 @@ class Sweep:
         return list(self.env) if isinstance(self.env, list | tuple) else [self.env]
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str]) -> "Sweep":
-        """Read an experiment file; docs/sweeps.md describes them."""
+    def from_file(cls, path: str | os.PathLike[str], seeds: int = 1) -> "Sweep":
+        """Read an experiment file (see docs/sweeps.md). `seeds` holds if it names none."""
         path = Path(path)
         try:
-            return cls(**_fields_of(_read_toml(path)), file=path)
+            return cls(**{"seeds": seeds, **_fields_of(_read_toml(path))}, file=path)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 

@@ -12,13 +12,13 @@ import jax
 import numpy as np
 
 from ppo_jax.algorithm.config import PPO
-from ppo_jax.algorithm.records import Evaluation, Metrics, TrainState
+from ppo_jax.algorithm.records import Evaluation, TrainState
 from ppo_jax.envs.actions import Choices
 from ppo_jax.errors import DamagedFile
 from ppo_jax.results.blocks import CURVES, EVERYTHING, STATE, WEIGHTS, Block, BlockRecord
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.log import Log
-from ppo_jax.sweeps.arrays import from_arrays, metric_columns, to_arrays
+from ppo_jax.sweeps.arrays import from_arrays, to_arrays
 from ppo_jax.sweeps.programs import MAX_CHUNK, background, program_for, stack
 
 CHUNK_SECONDS = 0.5
@@ -80,7 +80,7 @@ class Trainer:
         advance = self._await(self._program.advance)
         if (needed := self._program.bytes_needed()) > memory_limit:
             raise TooWide(int(self._block.width * memory_limit / needed))
-        self._restore_or_start(advance.out_info[1])
+        self._restore_or_start(advance.out_info[1].columns)
         saved_at, save_every, count = time.monotonic(), CHECKPOINT_SECONDS, 1
         saved_updates = self._updates
         try:
@@ -105,24 +105,20 @@ class Trainer:
         return bool((self._healthy_updates == self._updates).any())
 
     def _advance(self, advance: Any, count: int) -> None:
-        self._state, metrics = advance(self._ppos, self._state, np.int32(count))
+        self._state, table = advance(self._ppos, self._state, np.int32(count))
         rows = np.s_[: len(self._block.runs), :count]
-        columns = {name: values[rows] for name, values in metric_columns(metrics).items()}
-        healthy = ~columns.pop("diverged")
-        table = np.stack(list(columns.values()), axis=-1, dtype=np.float64)
-        self._log.add(self._updates, np.where(healthy[..., None], table, np.nan))
+        values, healthy = np.asarray(table.values)[rows], ~np.asarray(table.diverged)[rows]
+        self._log.add(self._updates, np.where(healthy[..., None], values.astype(float), np.nan))
         self._healthy_updates += healthy.sum(axis=1)
         self._updates += count
 
-    def _restore_or_start(self, metric_shapes: Metrics) -> None:
+    def _restore_or_start(self, columns: Sequence[str]) -> None:
         for path in self._folder.checkpoints(self._block):
             with suppress(DamagedFile, FileNotFoundError):
                 return self._restore(BlockRecord.read(path, EVERYTHING))
         seeds = np.array(padded([run.seed for run in self._block.runs], self._block.width))
         self._state = self._await(self._program.start)(self._ppos, seeds.astype(np.uint32))
-        no_rows = jax.tree.map(lambda x: np.zeros((0, *x.shape[1:])), metric_shapes)
-        columns = [name for name in metric_columns(no_rows) if name != "diverged"]
-        self._log = Log.empty(len(self._block.runs), columns, self._ppo.total_updates)
+        self._log = Log.empty(len(self._block.runs), list(columns), self._ppo.total_updates)
 
     def _restore(self, record: BlockRecord) -> None:
         rows = padded(range(len(self._block.runs)), self._block.width)

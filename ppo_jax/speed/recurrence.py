@@ -1,0 +1,66 @@
+"""A recurrent layer whose backward loop holds only what cannot be done for all steps at once."""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+# (inputs [..., gates * M], product [..., gates * M], memory [..., M]) -> the next memory [..., M].
+# Each unit may depend on its own gates and its own memory alone.
+Cell = Callable[[Array, Array, Array], Array]
+
+
+def _forward(
+    cell: Cell, kernel: Array, bias: Array, inputs: Array, memory: Array, starts: Array
+) -> tuple[Array, Array]:
+    def step(memory: Array, now: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+        from_input, start = now
+        memory = jnp.where(start[:, None], 0.0, memory)
+        product = memory @ kernel
+        memory = cell(from_input, product + bias[None], memory)
+        return memory, (memory, product)
+
+    return jax.lax.scan(step, memory, (inputs, starts))[1]
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def recur(
+    cell: Cell, kernel: Array, bias: Array, inputs: Array, memory: Array, starts: Array
+) -> Array:
+    """[T, B, M] After each step: cell(input, memory @ kernel + bias, memory).
+
+    `inputs` is [T, B, gates * M]. `memory` [B, M] is cleared wherever `starts` [T, B] is true.
+    """
+    return _forward(cell, kernel, bias, inputs, memory, starts)[0]
+
+
+def _saving(cell: Cell, *arguments: Array) -> tuple[Array, tuple[Array, ...]]:
+    memories, products = _forward(cell, *arguments)
+    return memories, (*arguments, memories, products)
+
+
+def _backward(cell: Cell, saved: tuple[Array, ...], cotangent: Array) -> tuple[Array | None, ...]:
+    kernel, bias, inputs, first, starts, memories, products = saved
+    size, gates, transposed = len(kernel), kernel.shape[1] // len(kernel), kernel.T
+    before = jnp.where(starts[..., None], 0.0, jnp.concatenate([first[None], memories[:-1]]))
+    # Units do not mix inside the cell, so one pass gives all its slopes.
+    after, slopes = jax.vjp(cell, inputs, products + bias[None, None], before)
+    by_input, by_product, by_memory = slopes(jnp.ones_like(after))
+
+    def step(later: Array, now: tuple[Array, ...]) -> tuple[Array, Array]:
+        own, by_product, by_memory, start = now
+        total = later + own
+        earlier = total * by_memory + (jnp.tile(total, gates) * by_product) @ transposed
+        return jnp.where(start[:, None], 0.0, earlier), total
+
+    steps = cotangent, by_product, by_memory, starts
+    for_first, totals = jax.lax.scan(step, jnp.zeros_like(first), steps, reverse=True)
+    totals = jnp.tile(totals, gates)
+    for_product = (totals * by_product).reshape(-1, gates * size)
+    for_kernel = before.reshape(-1, size).T @ for_product
+    return for_kernel, for_product.sum(0), totals * by_input, for_first, None
+
+
+recur.defvjp(_saving, _backward)
