@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu
 
 demo: $(VENV)/has-package
 	$(BIN)/ppo-jax run experiments/rover.toml
@@ -19,6 +19,10 @@ lint: $(VENV)/has-dev
 
 bench: $(VENV)/has-dev
 	$(BIN)/python experiments/benchmarks/throughput.py $(WORKLOADS)
+
+gpu: | $(BIN)/pip
+	$(INSTALL) --editable '.[cuda,bench]'
+	timeout 8m $(BIN)/python experiments/benchmarks/gpu.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -12,7 +12,7 @@ import numpy as np
 import rejax
 from gymnax.wrappers.compat import LegacyStepAPIWrapper
 from rejax.networks import MLP, DiscretePolicy, VNetwork
-from workloads import WORKLOADS, Workload
+from workloads import Workload, named
 
 
 class FiveValues(LegacyStepAPIWrapper):
@@ -96,4 +96,4 @@ def compile_training(workload: Workload, parts: int = 1) -> Callable[[], None]:
 
 
 if __name__ == "__main__":
-    compile_training(WORKLOADS[sys.argv[1]])()
+    compile_training(named(sys.argv[1]))()

@@ -6,20 +6,21 @@ We are timed through ppo_jax.run, with planning, metrics, the final evaluation a
 """
 
 import argparse
-import itertools
 import platform
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
 import peer
-from workloads import WORKLOADS, Workload
+from timing import header, interleaved, ratio, row, seconds
+from workloads import WORKLOADS, Workload, named
 
 import ppo_jax
+from ppo_jax.algorithm.policy import matmul_precision
 from ppo_jax.sweeps.devices import find_hardware
 
 COLUMNS = [
@@ -32,12 +33,6 @@ COLUMNS = [
     "Share of the limit",
     "Compilation, ours / Rejax's",
 ]
-
-
-def seconds(function: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
 
 
 def train_ours(workload: Workload) -> None:
@@ -80,7 +75,7 @@ def measured_flops(workers: int) -> float:
 
 
 def compare(name: str, rounds: int, workers: int, flops: float) -> list[str]:
-    workload = WORKLOADS[name]
+    workload = named(name)
     jax.clear_caches()
     ours_first = seconds(lambda: train_ours(workload))
     start = time.perf_counter()
@@ -89,47 +84,41 @@ def compare(name: str, rounds: int, workers: int, flops: float) -> list[str]:
     if min(workers, workload.runs) > 1:
         contenders["split"] = peer.compile_training(workload, min(workers, workload.runs))
 
-    times = {who: [] for who in contenders}
-    for _, who in itertools.product(range(rounds), contenders):
-        times[who].append(seconds(contenders[who]))
+    times = interleaved(contenders, rounds)
     ours, rejax = statistics.median(times["ours"]), statistics.median(times["rejax"])
-
-    def ratio(who: str) -> str:
-        if who not in times:
-            return "-"
-        return f"{statistics.median(np.divide(times[who], times['ours'])):.2f}x"
-
     return [
         name,
         str(workload.runs),
         f"{workload.steps / ours / 1000:,.0f}k",
         f"{workload.steps / rejax / 1000:,.0f}k",
-        ratio("rejax"),
-        ratio("split"),
+        ratio(times["rejax"], times["ours"]),
+        ratio(times["split"], times["ours"]) if "split" in times else "-",
         f"{workload.steps * flops_a_step(workload) / flops / ours:.0%}",
         f"{ours_first - ours:.1f} s / {rejax_compiles:.1f} s",
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}, or all")
-    parser.add_argument("--rounds", type=int, default=5)
-    arguments = parser.parse_args()
-    names = arguments.workloads or ["small", "minatar"]
+def table(names: list[str], rounds: int) -> Iterator[str]:
+    """Markdown, a line at a time."""
     jax.config.update("jax_enable_compilation_cache", False)
-
     hardware = find_hardware("auto")
     workers = len(hardware.workers)
     flops = measured_flops(workers)
-    print(
+    yield (
         f"{hardware.name}, {flops / 1e9:,.0f} GFLOP/s; Python {platform.python_version()}, "
-        f"jax {jax.__version__}; medians of {arguments.rounds} interleaved rounds\n"
+        f"jax {jax.__version__}; matmul precision {matmul_precision()}; "
+        f"medians of {rounds} interleaved rounds\n"
     )
-    print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
-    for name in WORKLOADS if names == ["all"] else names:
-        print("|", " | ".join(compare(name, arguments.rounds, workers, flops)), "|", flush=True)
+    yield header(COLUMNS)
+    for name in names:
+        yield row(compare(name, rounds, workers, flops))
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}, drawn-N, or all")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    chosen = arguments.workloads or ["small", "minatar"]
+    for line in table([*WORKLOADS] if chosen == ["all"] else chosen, arguments.rounds):
+        print(line, flush=True)

@@ -1,5 +1,6 @@
 """What is timed. Both sides get the same environment, network, samples, epochs and float32."""
 
+import random
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -78,3 +79,31 @@ WORKLOADS = {
         },
     ),
 }
+ON_A_GPU = {
+    f"gpu-{runs}": Workload("CartPole-v1", runs, updates, SMALL)
+    for runs, updates in [(1, 100), (64, 100), (2048, 20)]
+}
+
+
+def drawn(number: int) -> Workload:
+    """A shape that nobody chose, so that nothing was tuned to it."""
+    draw = random.Random(number)
+    env = draw.choice(["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "Pendulum-v1"])
+    changes = {
+        "num_envs": draw.randrange(4, 41),
+        "rollout_length": 4 * draw.randrange(8, 41),
+        "num_epochs": draw.randrange(2, 7),
+        "num_minibatches": draw.choice([1, 2, 4]),
+        "learning_rate": 1e-3,
+        "network.hidden": "x".join([str(draw.randrange(24, 129))] * 2),
+        "network.activation": draw.choice(["tanh", "relu"]),
+    }
+    seeds = draw.randrange(4, 25)
+    updates = 800_000 // (seeds * changes["num_envs"] * changes["rollout_length"])
+    return Workload(env, seeds, updates, changes)
+
+
+def named(name: str) -> Workload:
+    """One of those above, or `drawn-N`."""
+    kind, _, number = name.partition("-")
+    return drawn(int(number)) if kind == "drawn" else (WORKLOADS | ON_A_GPU)[name]

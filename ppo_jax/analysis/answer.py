@@ -196,3 +196,13 @@ class Answer:
         pairs = [self._paired([cell, self.baseline_of[cell]]) for cell in cells]
         pairs = [pair[:, ~np.isnan(pair).any(0)] for pair in pairs]
         return estimates.probability_of_improvement(pairs) if all(p.size for p in pairs) else None
+
+
+def verdicts(
+    results: Results,
+    baseline: str | Mapping[str, Any] | None = None,
+    column: str = "eval_return",
+    margin: float | None = None,
+) -> pd.DataFrame:
+    """The report's table as numbers, one row for each environment and setting."""
+    return Answer(results, baseline, column, margin).table

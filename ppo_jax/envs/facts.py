@@ -21,7 +21,7 @@ class Facts:
 
 
 TRUE_END = Facts(bootstrap_timeouts=False)
-NEEDS_MEMORY = "Needs memory: use network=gru."
+NEEDS_MEMORY = "Needs memory, which its preset gives it."
 META_TASK = Facts(bootstrap_timeouts=False, note=NEEDS_MEMORY)
 
 

@@ -67,7 +67,14 @@ class Resolver(Generic[Root]):
             settings |= self._fill(f"{part}={settings[part]}", declared, chosen, {})
         settings |= self._env_changes(blueprint, chosen)
 
-        built: Any = self.build(name, settings)
+        try:
+            built: Any = self.build(name, settings)
+        except InputError as error:
+            taken = self._preset(name).keys() - given.keys()
+            if not (blamed := sorted(key for key in taken if f"{key}=" in str(error))):
+                raise
+            source = f"The preset for {name} sets {', '.join(blamed)}; --preset none leaves it out."
+            raise InputError(f"{error} {source}") from None
         settings["total_steps"] = built.total_steps
         self._given |= dict.fromkeys(given)
         known = settings.keys() | blueprint.settings.keys()
