@@ -1,13 +1,16 @@
 """The manual's commands and code are run, and its generated table is current."""
 
+import itertools
 import re
 import shlex
+import shutil
 
 import pytest
 
 import ppo_jax
+from ppo_jax.sweeps import layout
 from ppo_jax.sweeps.planning import make_plan
-from tests.helpers import ROOT
+from tests.helpers import ROOT, TINY, words
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -16,23 +19,42 @@ def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-COMMANDS = [
-    line
-    for page in PAGES
-    for block in blocks(page, "sh")
-    for line in block.splitlines()
-    if line.startswith("ppo-jax run")
-]
-COMMANDS += [
-    f"ppo-jax run {path.relative_to(ROOT)}" for path in sorted(ROOT.glob("experiments/**/*.toml"))
-]
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("ppo-jax ")]
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_commands_plan(command, cli, tmp_path):
+def shrunk(command):
+    """The same command on the tests' one small shape."""
+    if command[0] not in ("run", "tune", "submit", "confirm"):
+        return command
+    counts = {"--seeds": "3", "--samples": "2", "--trials": "2"}
+    command = [counts.get(before, word) for before, word in itertools.pairwise(["", *command])]
+    command = [word for word in command if word.partition("=")[0] not in TINY]
+    more = {"run": ["--no-report"], "tune": ["--fresh-seeds", 3], "submit": ["--dry-run"]}
+    return command if command[0] == "confirm" else [*command, *words(), *more[command[0]]]
+
+
+@pytest.fixture
+def in_a_clone(tmp_path):
     (tmp_path / "experiments").symlink_to(ROOT / "experiments")
-    outcome = cli(*shlex.split(command, comments=True)[1:], "--dry-run")
-    assert outcome.code == 0 and "dry run" in outcome.out, outcome.err
+
+
+@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+def test_commands_run(page, cli, trained, in_a_clone, monkeypatch):
+    monkeypatch.setattr(layout, "choose_width", lambda *_: 3)  # so that they share programs
+    for folder in ("runs/entropy", "runs/big"):
+        shutil.copytree(trained.path, folder)
+    for command in commands(page):
+        if command[0] == "run":
+            assert "dry run" in cli(*command, "--dry-run").out, command
+        outcome = cli(*shrunk(command))
+        assert outcome.code == 0, (command, outcome.err)
+
+
+def test_the_experiments_plan(cli, in_a_clone):
+    for path in sorted(ROOT.glob("experiments/**/*.toml")):
+        assert "dry run" in cli("run", path, "--dry-run").out, path
 
 
 @pytest.mark.parametrize(
@@ -49,7 +71,7 @@ def test_the_experiment_file_means_what_it_says(tmp_path):
     (tmp_path / "a.toml").write_text(*blocks(ROOT / "docs/sweeps.md", "toml"))
     plan = make_plan(ppo_jax.Sweep.from_file(tmp_path / "a.toml"))
     assert len(plan.runs) == 2 * 2 * (30 + 10)
-    assert plan.configs[-1].settings["total_steps"] == 2_000_000 // 1024 * 1024
+    assert plan.configs[-1].settings["total_steps"] == 2_000_000 // 4096 * 4096
 
 
 def test_the_table_of_settings_is_current(cli):

@@ -62,7 +62,7 @@ def test_diverged_runs_score_as_random_and_unfinished_ones_leave_in_pairs(tmp_pa
 
     results = synthetic.write(tmp_path, {"c_entropy": [0.0, 0.1]}, score, seeds=4)
     answer = Answer(results)
-    row = answer.table.iloc[1]
+    row = ppo_jax.verdicts(results).iloc[1]
     assert row["mean"] == approx((200 + synthetic.RANDOM_RETURN) / 3)
     assert row["difference"] == approx((synthetic.RANDOM_RETURN - 100) / 3)
     assert wording.settings_table(answer)["Runs"][1] == "2 + 1 diverged + 1 unfinished"

@@ -149,6 +149,17 @@ def test_values_come_from_defaults_preset_file_and_command_line(tmp_path):
     assert plan_of(str(path), preset="none").configs[0].settings["num_epochs"] == 4
 
 
+def test_a_files_seeds_outrank_a_commands_default(tmp_path):
+    for text, seeds in [("seeds = 1", 1), ("", 4)]:
+        (tmp_path / "a.toml").write_text(f'env = "CartPole-v1"\n{text}')
+        assert read_sweep([str(tmp_path / "a.toml")], default_seeds=4).seeds == seeds
+
+
+def test_an_error_names_the_preset_that_caused_it():
+    with pytest.raises(ppo_jax.InputError, match="preset for Pendulum-v1 sets num_minibatches;"):
+        plan_of("Pendulum-v1 num_envs=3 rollout_length=4")
+
+
 def test_a_parts_setting_multiplies_only_the_runs_that_have_the_part():
     plan = plan_of("CartPole-v1 entropy=constant,linear entropy.final=0,0.001")
     assert [c.settings.get("entropy.final") for c in plan.configs] == [None, 0, 0.001]

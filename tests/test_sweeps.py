@@ -16,6 +16,7 @@ from ppo_jax.results.blocks import EVERYTHING, BlockRecord
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.plans import Config
 from ppo_jax.settings.declare import settings_of
+from ppo_jax.settings.references import source_digest
 from ppo_jax.sweeps import provenance
 from ppo_jax.sweeps.devices import Hardware, find_hardware
 from ppo_jax.sweeps.layout import choose_width
@@ -175,6 +176,16 @@ def test_a_users_file_trains_and_an_edit_is_flagged_and_reading_never_imports_it
     assert "different versions of my env.py:Mine" in cli(*command).err
     file.write_text("raise SystemExit(9)")
     assert cli("status", "a").code == cli("export", "a").code == 0
+
+
+def test_an_edit_to_a_class_in_a_notebook_changes_its_version():
+    def version(factor, blank_lines=0):
+        cell = "\n" * blank_lines + "class Mine(ppo_jax.Loss):\n def __call__(self, terms):\n"
+        names = {"__name__": "no_file", "ppo_jax": ppo_jax}
+        exec(f"{cell}  return (lambda: {factor} * terms.log_prob)()", names)
+        return source_digest(names["Mine"])
+
+    assert version(1) == version(1, blank_lines=3) != version(2)
 
 
 def test_shards_fill_one_folder_with_no_merge(cli, trained):

@@ -9,6 +9,7 @@ import types
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from ppo_jax.errors import InputError, did_you_mean
 
@@ -58,11 +59,21 @@ def locate(source: str, roots: Sequence[str]) -> Path | None:
 
 
 def source_digest(cls: type) -> str:
-    """Changes when the file that defines the class does."""
+    """Changes when the file that defines the class does, or in a notebook the class itself."""
     try:
-        return hashlib.sha256(Path(inspect.getfile(cls)).read_bytes()).hexdigest()[:12]
-    except (OSError, TypeError):  # defined at a prompt
-        return "unknown"
+        source = Path(inspect.getfile(cls)).read_bytes()
+    except (OSError, TypeError):
+        own = [base for base in cls.__mro__ if base.__module__ == cls.__module__]
+        codes = [getattr(x, "__code__", None) for base in own for x in vars(base).values()]
+        source = repr([_instructions(code) for code in codes if code]).encode()
+    return hashlib.sha256(source).hexdigest()[:12]
+
+
+def _instructions(code: Any) -> Any:
+    """What code does, without the cell and line that it came from."""
+    if not isinstance(code, types.CodeType):
+        return sorted(map(repr, code)) if isinstance(code, frozenset) else code
+    return code.co_code, code.co_names, [*map(_instructions, code.co_consts)]
 
 
 def describe(error: Exception) -> str:
