@@ -78,6 +78,8 @@ def test_warnings(tmp_path):
     solved = synthetic.write(tmp_path / "b", GRID, lambda settings, seed: 500.0)
     assert warnings_of(solved).startswith("CartPole-v1: 4 settings are at the ceiling")
     assert "collapsed" not in warnings_of(solved)
+    topped = synthetic.write(tmp_path / "c", GRID, noisy({0: 50, 0.01: 100, 0.1: 200, 1: 500}))
+    assert "edge" not in warnings_of(topped)
 
 
 def test_crossed_settings_meet_the_baseline_at_their_own_other_values(tmp_path):

@@ -48,7 +48,7 @@ def _few_seeds(answer: Answer) -> Iterator[str]:
 
 def _edges(answer: Answer, best: list[Cell]) -> Iterator[str]:
     cells, top = answer.by_env[best[0].env], best[0]
-    if len(best) == len(cells):  # no value stands out
+    if len(best) == len(cells) or _is_at_ceiling(answer, top):  # nothing to gain beyond
         return
     for axis, value in top.values.items():
         tried = {cell.values[axis] for cell in cells if is_number(cell.values[axis])}
@@ -59,18 +59,18 @@ def _edges(answer: Answer, best: list[Cell]) -> Iterator[str]:
 
 def _ceiling(answer: Answer, env: str) -> Iterator[str]:
     anchor = answer.anchor(env)
-    if anchor and anchor.is_ceiling:
-        count = sum(_is_at_ceiling(answer, cell) for cell in answer.by_env[env])
-        if count > 1:
-            yield (
-                f"{count} settings are at the ceiling of {number(anchor.reference)}, which hides "
-                "differences between them. Compare the area under the curve, or train for less."
-            )
+    count = sum(_is_at_ceiling(answer, cell) for cell in answer.by_env[env])
+    if anchor and count > 1:
+        yield (
+            f"{count} settings are at the ceiling of {number(anchor.reference)}, which hides "
+            "differences between them. Compare the area under the curve, or train for less."
+        )
 
 
 def _is_at_ceiling(answer: Answer, cell: Cell) -> bool:
     anchor = answer.anchor(cell.env)
-    return bool(anchor and anchor.normalize(np.array(cell.mean(answer.column))) > NEAR_CEILING)
+    mean = np.array(cell.mean(answer.column))
+    return bool(anchor and anchor.is_ceiling and anchor.normalize(mean) > NEAR_CEILING)
 
 
 def _collapse(answer: Answer, curves: TrainingCurves, env: str) -> Iterator[str]:
