@@ -32,7 +32,9 @@ def shrunk(command):
     command = [counts.get(before, word) for before, word in itertools.pairwise(["", *command])]
     command = [word for word in command if word.partition("=")[0] not in TINY]
     more = {"run": ["--no-report"], "tune": ["--fresh-seeds", 3], "submit": ["--dry-run"]}
-    return command if command[0] == "confirm" else [*command, *words(), *more[command[0]]]
+    # An experiment may bring a network of its own.
+    small = [x for x in words() if not (x.startswith("network") and command[1].endswith(".toml"))]
+    return command if command[0] == "confirm" else [*command, *small, *more[command[0]]]
 
 
 @pytest.fixture
@@ -40,7 +42,7 @@ def in_a_clone(tmp_path):
     (tmp_path / "experiments").symlink_to(ROOT / "experiments")
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(commands, PAGES)], ids=lambda page: page.name)
 def test_commands_run(page, cli, trained, in_a_clone, monkeypatch):
     monkeypatch.setattr(layout, "choose_width", lambda *_: 3)  # so that they share programs
     for folder in ("runs/entropy", "runs/big"):

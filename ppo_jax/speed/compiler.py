@@ -13,6 +13,7 @@ def compiler_options(platform: str, effort: int, cores: int, threads: bool) -> d
     one_thread = {
         "xla_cpu_multi_thread_eigen": False,
         "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     }
     return {
         "xla_backend_optimization_level": effort,

@@ -75,11 +75,11 @@ class Program:
     """Compiles `start`, `advance` and `score` in the background, for blocks of one shape."""
 
     def __init__(self, structure: Any, leaves: tuple[Any, ...], device: jax.Device) -> None:
-        ppos, width = structure.unflatten(leaves), leaves[0].shape[0]
-        self._device = device
+        self._device, self._width = device, leaves[0].shape[0]
+        ppos = structure.unflatten(leaves)
         # Blocks are wider than one run only where every core already has its own.
-        self._threads = width == 1 and estimate_bytes(ppos) >= THREADS_PAY_FROM_BYTES
-        seeds = jax.ShapeDtypeStruct((width,), np.uint32)
+        self._threads = self._width == 1 and estimate_bytes(ppos) >= THREADS_PAY_FROM_BYTES
+        seeds = jax.ShapeDtypeStruct((self._width,), np.uint32)
         count = jax.ShapeDtypeStruct((), np.int32)
         start = background.submit(self._trace, jax.vmap(start_runs), ppos, seeds)
         self.state_shapes: Future[TrainState] = background.submit(lambda: start.result().out_info)
