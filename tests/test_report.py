@@ -136,6 +136,11 @@ def test_users_text_stays_text(tmp_path, cli):
     assert "/" not in results.config(0).name(["loss"])
 
 
+def test_latex_has_minus_signs_in_numbers_alone(tmp_path):
+    results = synthetic.write(tmp_path, {"c_entropy": [1e-5, 1.0]}, lambda x, seed: -5.0, 3)
+    assert r"1e-05 & 3 & $-$5.00 [$-$5.00, $-$5.00]" in latex_table(Answer(results))
+
+
 def test_plots_are_figures_with_a_place_for_zero(tmp_path):
     results = synthetic.write(tmp_path, GRID, noisy(dict.fromkeys([0, 0.01, 0.1, 1], 9)))
     panel = ppo_jax.plots.scores(results).axes[0]
@@ -149,7 +154,7 @@ def test_plots_are_figures_with_a_place_for_zero(tmp_path):
 def test_confirm_trains_fresh_seeds_and_never_pools_them(trained, tmp_path, cli):
     folder = shutil.copytree(trained.path, tmp_path / "a")
     outcome = cli("confirm", folder, "--seeds", 3, "--no-report")
-    assert "on 3 fresh seeds: c_entropy=0.01 against c_entropy=0" in outcome.out
+    assert outcome.out.startswith("CartPole-v1, on 3 fresh seeds: c_entropy=0.01 against c_ent")
     fresh = ppo_jax.load(folder / "confirm").runs
     assert len(fresh) == 6 and fresh["seed"].min() == 2**31
     assert not {*fresh["entropy_nats"]} & {*trained.runs["entropy_nats"]}

@@ -188,6 +188,17 @@ def test_an_edit_to_a_class_in_a_notebook_changes_its_version():
     assert version(1) == version(1, blank_lines=3) != version(2)
 
 
+def test_a_notebooks_class_is_explained_to_another_process(cli):
+    assert "defined in a notebook" in cli("run", "CartPole-v1", "loss=__main__:Mine").err
+
+
+def test_progress_has_no_control_codes_where_only_colour_is_forced(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")  # as Jupyter does
+    ppo_jax.run(sweep(seeds=6), tmp_path)
+    shown = capsys.readouterr().err
+    assert "100%" in shown and "\x1b" not in shown
+
+
 def test_shards_fill_one_folder_with_no_merge(cli, trained):
     command = "run", "CartPole-v1", "c_entropy=0,0.01", "--seeds", 6, *words(), "--out", "a"
     assert "This shard is done" in cli(*command, "--shard", "1/2", "--no-report").err

@@ -1,5 +1,6 @@
 """The table of settings for a paper. It needs the booktabs package."""
 
+import re
 from collections.abc import Iterable
 
 from ppo_jax.analysis.answer import Answer
@@ -18,6 +19,7 @@ ESCAPES = str.maketrans(
         "\r": " ",
     }
 )
+MINUS = re.compile(r"(?<![^\s\[])-(?=\d)")
 
 
 def latex_table(answer: Answer) -> str:
@@ -38,4 +40,4 @@ def _row(cells: Iterable[str]) -> str:
 
 
 def _text(cell: object) -> str:
-    return str(cell).translate(ESCAPES)
+    return MINUS.sub("$-$", str(cell).translate(ESCAPES))

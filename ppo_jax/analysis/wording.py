@@ -135,12 +135,15 @@ def findings(answer: Answer) -> list[str]:
         elif all(len(cell.finished(answer.column)) for cell in answer.by_env[env]):
             text += " Every other setting is worse."
         said.append(text)
-    for baseline, cell, row in answer.confirmations:
-        said.append(
-            f"{cell.env}, on {row['seeds']} fresh seeds: {cell.phrase} against {baseline.phrase} "
-            f"is {_verdict(row)}, with a difference of {_gap(answer, cell, row)}."
-        )
-    return said
+    return said + confirmations(answer)
+
+
+def confirmations(answer: Answer) -> list[str]:
+    return [
+        f"{cell.env}, on {row['seeds']} fresh seeds: {cell.phrase} against {baseline.phrase} "
+        f"is {_verdict(row)}, with a difference of {_gap(answer, cell, row)}."
+        for baseline, cell, row in answer.confirmations
+    ]
 
 
 def margins(answer: Answer) -> str:

@@ -73,12 +73,18 @@ def confirm(
     """Train the best setting and the baseline on fresh seeds."""
     interruption = Interruption()
     from ppo_jax.analysis.answer import Answer
+    from ppo_jax.analysis.wording import confirmations
     from ppo_jax.results.load import Results
     from ppo_jax.sweeps.confirmation import job_for_confirmation
 
     answer = Answer(Results(directory), baseline, column)
     _train(job_for_confirmation(answer.results, answer.finalists(), seeds, device), interruption)
-    conclude(Answer(Results(directory), baseline, column), report)
+    answer = Answer(Results(directory), baseline, column)
+    print(*confirmations(answer), sep="\n")
+    if report:
+        from ppo_jax.analysis.report import write_report
+
+        print(f"Report: {write_report(answer)[0]}")
 
 
 def tune(

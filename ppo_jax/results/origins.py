@@ -22,6 +22,7 @@ def version_warnings(contents: Contents, current: Iterable[dict[str, Any]] = ())
         f"Runs in this folder come from different versions of {name}: "
         + ", ".join(f"{version} ({f'{n} runs' if n else 'now'})" for version, n in counts.items())
         + ". Differences between them may come from that change."
+        + ("" if all(counts.values()) else " To train the earlier runs anew, use a new folder.")
         for name, counts in sorted(runs_by_version.items())
         if len(counts) > 1
     ]

@@ -41,6 +41,11 @@ def load_class(reference: str, roots: Sequence[str] = ()) -> type:
     except Exception as error:
         raise InputError(f"Cannot import {source}: {describe(error)}") from error
     found = getattr(module, name, None)
+    if found is None and source == "__main__":
+        raise InputError(
+            f"{name} was defined in a notebook or script. Run that again to go on, or move the "
+            f"class to a file and name it as my_file.py:{name} in a new sweep."
+        )
     if not isinstance(found, type):
         classes = [key for key, value in vars(module).items() if isinstance(value, type)]
         raise InputError(f"{source} has no class {name}.{did_you_mean(name, classes)}")

@@ -1,5 +1,6 @@
 """Shows how training goes: a bar on a terminal, and plain lines anywhere else."""
 
+import sys
 import threading
 import time
 from collections import OrderedDict
@@ -21,10 +22,16 @@ class Meter:
 
     def __init__(self, job: Job, enabled: bool) -> None:
         self._job, self._total = job, job.steps_left()
+        # Rich takes a notebook for a terminal, and would fill its cells with control codes.
+        self._is_live, enabled = sys.stderr.isatty(), enabled and self._total > 0
         self._console = Console(
-            force_jupyter=False, stderr=True, quiet=not enabled, highlight=False, markup=False
+            force_jupyter=False,
+            force_terminal=self._is_live,
+            stderr=True,
+            quiet=not enabled,
+            highlight=False,
+            markup=False,
         )
-        self._is_live = self._console.is_terminal
         columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
         disable = not (enabled and self._is_live)
         self._bar = Progress(*columns, console=self._console, auto_refresh=False, disable=disable)
@@ -65,7 +72,7 @@ class Meter:
             text = self._describe()
         if self._is_live:
             self._bar.update(self._task, completed=self._steps, description=text, refresh=True)
-        elif force or time.monotonic() - self._printed > LINE_SECONDS:
+        elif self._total and (force or time.monotonic() - self._printed > LINE_SECONDS):
             self._printed = time.monotonic()
             self._console.print(f"{self._steps / self._total:4.0%}  {text}", soft_wrap=True)
 
