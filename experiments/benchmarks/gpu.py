@@ -18,6 +18,7 @@ from timing import header, row
 from workloads import ON_A_GPU
 
 import ppo_jax
+from ppo_jax.sweeps.devices import find_hardware
 
 ONE_UPDATE = {"num_envs": 4, "rollout_length": 16, "total_steps": 64, "eval_episodes": 2}
 CASES = [
@@ -53,6 +54,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["gpu", "cpu"], default="gpu")
     device, failed = parser.parse_args().device, []
+    try:
+        find_hardware(device)
+    except ppo_jax.InputError as error:
+        parser.error(str(error))
 
     def checked() -> Iterator[str]:
         for name, result, passed in checks(device):

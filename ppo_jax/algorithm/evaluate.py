@@ -10,6 +10,7 @@ from ppo_jax.algorithm.config import PPO
 from ppo_jax.algorithm.policy import weights_of
 from ppo_jax.algorithm.records import Actors, Evaluation, TrainState, Weights
 from ppo_jax.algorithm.rollout import act, initial_actors
+from ppo_jax.speed.batching import run_by_run
 from ppo_jax.speed.keys import EVALUATION_STREAM, stream
 
 # Ends an episode that its environment never would; a longer time limit of its own holds.
@@ -26,20 +27,34 @@ class Playing(NamedTuple):
 
 @jax.jit
 def evaluate(ppo: PPO, state: TrainState | Weights, key: Array) -> Evaluation:
-    """Play `eval_episodes` episodes with sampled actions, and as many with the likeliest.
+    """Play `eval_episodes` episodes with sampled actions, and as many with the likeliest."""
+    returns, lengths = _play_both(ppo, weights_of(state), key)
+    return Evaluation(eval_return=returns[0], eval_length=lengths[0], greedy_return=returns[1])
+
+
+@run_by_run
+def _play_both(ppo: PPO, weights: Weights, key: Array) -> tuple[Array, Array]:
+    """In turn, so that each stops with its own last episode."""
+    key = stream(key, EVALUATION_STREAM)
+    return jax.lax.map(lambda greedy: _play(ppo, weights, key, greedy), jnp.arange(2))
+
+
+def _play(ppo: PPO, weights: Weights, key: Array, greedy: Array) -> tuple[Array, Array]:
+    """The mean return and length. `greedy` is 0 or 1.
 
     Each environment counts for its first episode alone, so short episodes weigh no more than long.
     """
-    episodes = 2 * ppo.eval_episodes
-    is_sampled = jnp.arange(episodes) < ppo.eval_episodes
+    episodes = ppo.eval_episodes
     limit = jnp.maximum(getattr(ppo.task.params, "max_steps_in_episode", 0), MAX_EPISODE_STEPS)
-    reset_key, play_key = jax.random.split(stream(key, EVALUATION_STREAM))
+    reset_key, play_key = jax.random.split(key)
+
+    def env_keys(key: Array) -> Array:
+        return jax.random.split(key, (2, episodes))[greedy]
 
     def play(now: Playing) -> Playing:
         action_key, env_key = jax.random.split(jax.random.fold_in(play_key, now.steps))
-        noise = ppo.task.actions.noise(action_key, (episodes,)) * is_sampled[:, None]
-        env_keys = jax.random.split(env_key, episodes)
-        actors, _ = act(ppo, weights_of(state), now.actors, noise, env_keys)
+        noise = ppo.task.actions.noise(action_key, (episodes,)) * (1 - greedy)
+        actors, _ = act(ppo, weights, now.actors, noise, env_keys(env_key))
         return Playing(
             actors=actors,
             steps=now.steps + 1,
@@ -48,13 +63,9 @@ def evaluate(ppo: PPO, state: TrainState | Weights, key: Array) -> Evaluation:
             lengths=now.lengths + ~now.ended,
         )
 
-    actors = initial_actors(ppo.replace(num_envs=episodes), reset_key)
+    actors = initial_actors(ppo, env_keys(reset_key))
     start = Playing(
         actors, jnp.int32(0), ~actors.starts, actors.episode_return, actors.episode_length
     )
     end = jax.lax.while_loop(lambda now: ~now.ended.all() & (now.steps < limit), play, start)
-    return Evaluation(
-        eval_return=end.returns.mean(where=is_sampled),
-        eval_length=end.lengths.mean(where=is_sampled, dtype=jnp.float32),
-        greedy_return=end.returns.mean(where=~is_sampled),
-    )
+    return end.returns.mean(), end.lengths.mean(dtype=jnp.float32)

@@ -9,14 +9,15 @@ from ppo_jax.algorithm.policy import no_memory, policy_now
 from ppo_jax.algorithm.records import Actors, Memory, Rollout, Weights
 
 
-def initial_actors(ppo: PPO, key: Array) -> Actors:
-    env_state, observation = jax.vmap(ppo.task.reset)(jax.random.split(key, ppo.num_envs))
-    memory = no_memory(ppo, ppo.num_envs)
-    zeros = jnp.zeros(ppo.num_envs, jnp.float32)
+def initial_actors(ppo: PPO, keys: Array) -> Actors:
+    """One environment for each of `keys` [B]."""
+    env_state, observation = jax.vmap(ppo.task.reset)(keys)
+    memory = no_memory(ppo, len(keys))
+    zeros = jnp.zeros(len(keys), jnp.float32)
     return Actors(
         env_state=env_state,
         observation=observation,
-        starts=jnp.ones(ppo.num_envs, bool),
+        starts=jnp.ones(len(keys), bool),
         memory=Memory(memory, memory),
         episode_return=zeros,
         episode_length=zeros.astype(jnp.int32),

@@ -30,7 +30,8 @@ def init(ppo: PPO, key: jax.Array) -> TrainState:
         entropy_rule=ppo.entropy.init(ppo.c_entropy),
         return_moments=normalize.no_moments(()),
     )
-    return TrainState(learner, initial_actors(ppo, env_key), key, jnp.int32(0), jnp.bool(0))
+    actors = initial_actors(ppo, jax.random.split(env_key, ppo.num_envs))
+    return TrainState(learner, actors, key, jnp.int32(0), jnp.bool(0))
 
 
 @partial(jax.jit, static_argnames="num_updates")
