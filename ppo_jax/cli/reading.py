@@ -99,12 +99,16 @@ def watch(
 def conclude(answer: "Answer", with_report: bool) -> None:
     print_answer(answer)
     if with_report:
-        from ppo_jax.analysis.report import write_report
+        save_report(answer)
 
-        path, warnings = write_report(answer)
-        for text in warnings:
-            say(f"Note: {text}")
-        print(f"Report: {path}")
+
+def save_report(answer: "Answer") -> None:
+    from ppo_jax.analysis.report import write_report
+
+    path, warnings = write_report(answer)
+    for text in warnings:
+        say(f"Note: {text}")
+    print(f"Report: {path}")
 
 
 def _read_choice(words: list[str] | None) -> dict[str, str]:

@@ -8,7 +8,7 @@ from typer import Option
 
 from ppo_jax.cli import options
 from ppo_jax.cli.arguments import read_sweep
-from ppo_jax.cli.reading import conclude
+from ppo_jax.cli.reading import conclude, save_report
 from ppo_jax.cli.signals import Interruption
 from ppo_jax.cli.terminal import counted, print_table, say
 
@@ -82,9 +82,7 @@ def confirm(
     answer = Answer(Results(directory), baseline, column)
     print(*confirmations(answer), sep="\n")
     if report:
-        from ppo_jax.analysis.report import write_report
-
-        print(f"Report: {write_report(answer)[0]}")
+        save_report(answer)
 
 
 def tune(
