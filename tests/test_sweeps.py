@@ -178,10 +178,11 @@ def test_a_users_file_trains_and_an_edit_is_flagged_and_reading_never_imports_it
     assert cli("status", "a").code == cli("export", "a").code == 0
 
 
-def test_an_edit_to_a_class_in_a_notebook_changes_its_version():
+@pytest.mark.parametrize("decorator", ["", " @property\n", " @jax.jit\n"])
+def test_an_edit_to_a_class_in_a_notebook_changes_its_version(decorator):
     def version(factor, blank_lines=0):
-        cell = "\n" * blank_lines + "class Mine(ppo_jax.Loss):\n def __call__(self, terms):\n"
-        names = {"__name__": "no_file", "ppo_jax": ppo_jax}
+        cell = "\n" * blank_lines + f"class Mine(ppo_jax.Loss):\n{decorator} def f(self, terms):\n"
+        names = {"__name__": "no_file", "ppo_jax": ppo_jax, "jax": jax}
         exec(f"{cell}  return (lambda: {factor} * terms.log_prob)()", names)
         return source_digest(names["Mine"])
 

@@ -69,7 +69,8 @@ def source_digest(cls: type) -> str:
         source = Path(inspect.getfile(cls)).read_bytes()
     except (OSError, TypeError):
         own = [base for base in cls.__mro__ if base.__module__ == cls.__module__]
-        codes = [getattr(x, "__code__", None) for base in own for x in vars(base).values()]
+        members = [getattr(x, "fget", x) for base in own for x in vars(base).values()]
+        codes = [getattr(inspect.unwrap(member), "__code__", None) for member in members]
         source = repr([_instructions(code) for code in codes if code]).encode()
     return hashlib.sha256(source).hexdigest()[:12]
 
