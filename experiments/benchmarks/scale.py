@@ -36,7 +36,7 @@ def measure(settings: int, seeds: int, steps: int, out: Path) -> list[str]:
 def small_costs(many_runs: Path, scratch: Path) -> dict[str, float]:
     from ppo_jax.sweeps.trainer import Trainer
 
-    steps = "A checkpoint of a block of solved CartPole runs", "Its evaluation and final file"
+    steps = "A checkpoint of a block of solved CartPole runs", "Its evaluation"
     times, finish = {}, Trainer._finish
 
     def timed_finish(trainer: Trainer) -> None:
