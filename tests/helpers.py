@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import ppo_jax
-from ppo_jax.sweeps.runner import execute, job_for_sweep
+from ppo_jax.execution.runner import execute, job_for_sweep
 
 ROOT = Path(__file__).parents[1]
 # One shape for most sweeps of the tests, so that they share compiled programs.

@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 import ppo_jax
-from ppo_jax.sweeps import layout
+from ppo_jax.execution import layout
 from ppo_jax.sweeps.planning import make_plan
 from tests.helpers import ROOT, TINY, words
 

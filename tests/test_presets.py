@@ -1,8 +1,8 @@
 import pytest
 
 import ppo_jax
+from ppo_jax.config.presets import presets
 from ppo_jax.envs.catalog import env_names
-from ppo_jax.resolving.presets import presets
 from tests.helpers import ROOT
 
 

@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 from pytest import approx
 
 import ppo_jax
-from ppo_jax.analysis import wording
-from ppo_jax.analysis.answer import Answer
-from ppo_jax.analysis.cautions import cautions
-from ppo_jax.analysis.latex import latex_table
-from ppo_jax.analysis.training_curves import TrainingCurves
+from ppo_jax.reporting import wording
+from ppo_jax.reporting.cautions import cautions
+from ppo_jax.reporting.latex import latex_table
+from ppo_jax.statistics.analysis import Analysis
+from ppo_jax.statistics.training_curves import TrainingCurves
 from tests import synthetic
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -26,7 +26,7 @@ def noisy(means):
 
 
 def warnings_of(results):
-    return " ".join(cautions(Answer(results), TrainingCurves(results)))
+    return " ".join(cautions(Analysis(results), TrainingCurves(results)))
 
 
 def text_of(path):
@@ -36,14 +36,14 @@ def text_of(path):
 
 def test_the_answer_to_an_ablation(tmp_path, cli):
     results = synthetic.write(tmp_path / "a", GRID, noisy({0: 200, 0.01: 300, 0.1: 299, 1: 100}))
-    answer = Answer(results)
-    assert answer.table["verdict"].tolist() == ["baseline", "better", "better", "worse"]
-    assert {cell.label for cell in answer.best["CartPole-v1"]} == {
+    analysis = Analysis(results)
+    assert analysis.table["verdict"].tolist() == ["baseline", "better", "better", "worse"]
+    assert {group.label for group in analysis.best["CartPole-v1"]} == {
         "c_entropy=0.01",
         "c_entropy=0.1",
     }
-    assert Answer(results, "c_entropy=.01").table["verdict"][2] == "equivalent"
-    assert Answer(results, column="greedy_return").table["verdict"][3] == "better"
+    assert Analysis(results, "c_entropy=.01").table["verdict"][2] == "equivalent"
+    assert Analysis(results, column="greedy_return").table["verdict"][3] == "better"
 
     outcome = cli("report", "a")
     assert outcome.code == 0 and "beats c_entropy=0 on CartPole-v1" in outcome.out
@@ -61,13 +61,13 @@ def test_diverged_runs_score_as_random_and_unfinished_ones_leave_in_pairs(tmp_pa
         return special.get((settings["c_entropy"], seed), 100)
 
     results = synthetic.write(tmp_path, {"c_entropy": [0.0, 0.1]}, score, seeds=4)
-    answer = Answer(results)
+    analysis = Analysis(results)
     row = ppo_jax.verdicts(results).iloc[1]
     assert row["mean"] == approx((200 + synthetic.RANDOM_RETURN) / 3)
     assert row["difference"] == approx((synthetic.RANDOM_RETURN - 100) / 3)
-    assert wording.settings_table(answer)["Runs"][1] == "2 + 1 diverged + 1 unfinished"
+    assert wording.settings_table(analysis)["Runs"][1] == "2 + 1 diverged + 1 unfinished"
     assert "1 of 8 runs diverged" in warnings_of(results)
-    last = TrainingCurves(results).of(answer.cells[1], "episode_return")[1][:, -1]
+    last = TrainingCurves(results).of(analysis.groups[1], "episode_return")[1][:, -1]
     np.testing.assert_array_equal(last, [synthetic.RANDOM_RETURN, np.nan, 100, 100])
 
 
@@ -85,8 +85,8 @@ def test_warnings(tmp_path):
 def test_crossed_settings_meet_the_baseline_at_their_own_other_values(tmp_path):
     grid = {"c_entropy": [0.0, 0.1], "learning_rate": [0.1, 0.2]}
     results = synthetic.write(tmp_path, grid, lambda x, seed: 1000 * x["learning_rate"] + seed)
-    assert Answer(results).table["verdict"].tolist() == ["baseline"] * 2 + ["equivalent"] * 2
-    whole = Answer(results, "c_entropy=0, learning-rate=0.1")
+    assert Analysis(results).table["verdict"].tolist() == ["baseline"] * 2 + ["equivalent"] * 2
+    whole = Analysis(results, "c_entropy=0, learning-rate=0.1")
     assert whole.table["verdict"].tolist() == ["baseline", "better", "equivalent", "better"]
     image = ppo_jax.plots.heat_map(results).axes[0].images[0]
     assert image.get_array().tolist() == [[104.5, 104.5], [204.5, 204.5]]
@@ -98,10 +98,10 @@ def test_environments_are_pooled_by_their_anchors_and_share_one_error(tmp_path):
     def score(settings, seed):
         return ends[settings["env"]][settings["c_entropy"] > 0]
 
-    answer = Answer(synthetic.write(tmp_path, {"c_entropy": [0.0, 0.1]}, score, 4, ends))
-    assert [estimate.value for estimate in answer.across_envs["iqm"]] == approx([0, 1])
-    assert answer.across_envs["improvement"][1].value == 1
-    assert answer.table["p_adjusted"][1] == approx(3 * 2 / 4**4)
+    analysis = Analysis(synthetic.write(tmp_path, {"c_entropy": [0.0, 0.1]}, score, 4, ends))
+    assert [estimate.value for estimate in analysis.across_envs["iqm"]] == approx([0, 1])
+    assert analysis.across_envs["improvement"][1].value == 1
+    assert analysis.table["p_adjusted"][1] == approx(3 * 2 / 4**4)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_users_text_stays_text(tmp_path, cli):
     page = ppo_jax.report(results).read_text()
     assert not re.search("<script>|<i>|<h1><b>", page) and "&lt;script&gt;" in page
     assert r"\textless{}script\textgreater{}\$\textbackslash{}bad\_\{\$\&\%" in latex_table(
-        Answer(results)
+        Analysis(results)
     )
     assert cli("export", folder).code == 0
     assert pd.read_csv(folder / "curves.csv").loc[0, ["env", "loss"]].tolist() == [
@@ -138,7 +138,7 @@ def test_users_text_stays_text(tmp_path, cli):
 
 def test_latex_has_minus_signs_in_numbers_alone(tmp_path):
     results = synthetic.write(tmp_path, {"c_entropy": [1e-5, 1.0]}, lambda x, seed: -5.0, 3)
-    assert r"1e-05 & 3 & $-$5.00 [$-$5.00, $-$5.00]" in latex_table(Answer(results))
+    assert r"1e-05 & 3 & $-$5.00 [$-$5.00, $-$5.00]" in latex_table(Analysis(results))
 
 
 def test_plots_are_figures_with_a_place_for_zero(tmp_path):

@@ -17,10 +17,10 @@ import pytest
 
 import ppo_jax
 from ppo_jax.errors import DamagedFile, RunError
+from ppo_jax.execution import programs, trainer
+from ppo_jax.execution.devices import Hardware
+from ppo_jax.execution.runner import execute, job_for_sweep
 from ppo_jax.results.blocks import EVERYTHING, BlockRecord
-from ppo_jax.sweeps import programs, trainer
-from ppo_jax.sweeps.devices import Hardware
-from ppo_jax.sweeps.runner import execute, job_for_sweep
 from tests import probes
 from tests.helpers import (
     ROOT,
@@ -44,7 +44,7 @@ COMMAND += ("--no-report", "--out")
 # Saves often, and trains slowly enough to be caught in the act.
 OFTEN = """
 import time
-from ppo_jax.sweeps import trainer
+from ppo_jax.execution import trainer
 trainer.CHECKPOINT_SECONDS, trainer.CHECKPOINT_SHARE_OF_TIME = 0, 1
 advance = trainer.Trainer._advance
 trainer.Trainer._advance = lambda *arguments: (advance(*arguments), time.sleep(0.15))

@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ppo_jax
-from ppo_jax.algorithm.config import resolver_for
 from ppo_jax.cli.arguments import read_sweep
+from ppo_jax.config.ppo import resolver_for
+from ppo_jax.execution.devices import Hardware, find_hardware
+from ppo_jax.execution.layout import lay_out
 from ppo_jax.results.folder import Contents
 from ppo_jax.results.plans import Plan, RunId, axes_of
 from ppo_jax.settings.values import read_float, read_int, show
-from ppo_jax.sweeps.devices import Hardware, find_hardware
-from ppo_jax.sweeps.layout import lay_out
 from ppo_jax.sweeps.planning import make_plan
 from ppo_jax.sweeps.shards import Shard
 from tests.helpers import make, sweep

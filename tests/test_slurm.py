@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import ppo_jax
-from ppo_jax.sweeps.sbatch import _warning_seconds
+from ppo_jax.slurm.sbatch import _warning_seconds
 from tests.helpers import finish, start, wait_for, words
 
 ODD = """it's a "run" $(touch hacked) 100%j é"""

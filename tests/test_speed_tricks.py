@@ -9,14 +9,14 @@ from scipy import stats
 
 from ppo_jax.algorithm import policy
 from ppo_jax.envs.facts import FACTS
-from ppo_jax.networks import torsos
-from ppo_jax.networks.torsos import GatedRecurrence
+from ppo_jax.execution.programs import advance_runs, stack, start_runs
+from ppo_jax.parts import networks
+from ppo_jax.parts.networks import GatedRecurrence
 from ppo_jax.speed import batching, products
 from ppo_jax.speed.keys import stream
 from ppo_jax.speed.recurrence import recur
 from ppo_jax.speed.shuffle import permutations
 from ppo_jax.speed.sparse import find_ones
-from ppo_jax.sweeps.programs import advance_runs, stack, start_runs
 from tests.helpers import flat, make
 
 random = np.random.default_rng(0)
@@ -89,12 +89,12 @@ def test_the_recurrences_gradient_is_that_of_a_plain_loop():
         memories = []
         for from_input, start in zip(inputs, starts, strict=True):
             memory = memory * ~start[:, None]
-            memory = torsos._gated(from_input, memory @ kernel + bias[None], memory)
+            memory = networks._gated(from_input, memory @ kernel + bias[None], memory)
             memories.append(memory)
         return jnp.stack(memories)
 
     def fast(*arrays):
-        return recur(torsos._gated, *arrays, starts)
+        return recur(networks._gated, *arrays, starts)
 
     arrays = normal(4, 12), normal(12), normal(7, 3, 12), normal(3, 4)
     assert_same_with_gradients(fast, plain, *arrays)

@@ -4,8 +4,8 @@ from pytest import approx
 from scipy import stats
 
 import ppo_jax
-from ppo_jax.analysis import estimates
-from ppo_jax.analysis.comparison import against_best, holm
+from ppo_jax.statistics import estimates
+from ppo_jax.statistics.comparison import against_best, holm
 
 SHAPES = {
     "normal": lambda random, size: random.normal(size=size),

@@ -11,17 +11,17 @@ import pytest
 from pytest import approx
 
 import ppo_jax
-from ppo_jax.algorithm import config
+from ppo_jax.config import ppo
+from ppo_jax.execution.devices import Hardware, find_hardware
+from ppo_jax.execution.layout import choose_width
+from ppo_jax.execution.runner import job_for_sweep
 from ppo_jax.results.blocks import EVERYTHING, BlockRecord
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.plans import Config
 from ppo_jax.settings.declare import settings_of
-from ppo_jax.settings.references import source_digest
-from ppo_jax.sweeps import provenance
-from ppo_jax.sweeps.devices import Hardware, find_hardware
-from ppo_jax.sweeps.layout import choose_width
+from ppo_jax.sweeps import origins
 from ppo_jax.sweeps.planning import make_plan
-from ppo_jax.sweeps.runner import job_for_sweep
+from ppo_jax.usercode.references import source_digest
 from tests import probes
 from tests.helpers import ROOT, finish, fit, flat, make, start, stop_after_chunks, sweep, words
 
@@ -137,7 +137,7 @@ def test_growing_trains_only_what_is_missing_and_keeps_settings_apart(trained, t
 
 
 def test_a_folders_defaults_outrank_todays(trained, monkeypatch):
-    declared = config.resolver_for().core["gamma"]
+    declared = ppo.resolver_for().core["gamma"]
     monkeypatch.setitem(settings_of(ppo_jax.PPO), "gamma", replace(declared, default=0.5))
     same = sweep({"c_entropy": [0, 0.01]})
     assert make_plan(same).configs[0].settings["gamma"] == 0.5
@@ -158,8 +158,8 @@ def test_a_setting_added_later_reads_as_its_default(trained):
 
 def test_runs_from_other_libraries_are_flagged(trained, tmp_path, monkeypatch):
     folder = shutil.copytree(trained.path, tmp_path / "a")
-    versions = provenance._versions() | {"optax": "9.9"}
-    monkeypatch.setattr(provenance, "_versions", lambda: versions)
+    versions = origins._versions() | {"optax": "9.9"}
+    monkeypatch.setattr(origins, "_versions", lambda: versions)
     with pytest.warns(UserWarning, match="different versions of optax"):
         run(sweep({"c_entropy": [0, 0.01]}, 6), folder)
     with pytest.warns(UserWarning, match=r"9\.9 \(6 runs\)"):
@@ -238,7 +238,7 @@ def test_workers_follow_the_affinity_and_all_get_a_block(monkeypatch):
 def test_blocks_spread_over_several_devices(tmp_path, trained):
     spy = (
         "import jax; jax.config.update('jax_num_cpu_devices', 2)\n"
-        "from ppo_jax.sweeps.trainer import Trainer\n"
+        "from ppo_jax.execution.trainer import Trainer\n"
         "finish = Trainer._finish\n"
         "Trainer._finish = lambda t: (print(f'on <{t._state.key.device.id}>'), finish(t))"
     )

@@ -7,12 +7,12 @@ from pytest import approx
 import ppo_jax
 from ppo_jax.algorithm import normalize, update
 from ppo_jax.algorithm.advantages import with_advantages
-from ppo_jax.algorithm.losses import A2C, Clipped, KLPenalty
 from ppo_jax.algorithm.objective import objective, standardized, value_loss
 from ppo_jax.algorithm.policy import policy_and_values
 from ppo_jax.algorithm.records import Batch, Losses, PolicyTerms
 from ppo_jax.algorithm.rollout import collect
 from ppo_jax.envs.actions import LOG_STD_ABOVE, Choices
+from ppo_jax.parts.losses import A2C, Clipped, KLPenalty
 from tests import probes
 from tests.helpers import fit, fit_all, flat, make, vmapped
 

@@ -18,7 +18,7 @@ from timing import header, row
 from workloads import ON_A_GPU
 
 import ppo_jax
-from ppo_jax.sweeps.devices import find_hardware
+from ppo_jax.execution.devices import find_hardware
 
 ONE_UPDATE = {"num_envs": 4, "rollout_length": 16, "total_steps": 64, "eval_episodes": 2}
 CASES = [

@@ -20,7 +20,7 @@ SIZES = [(32, 32, 1024), (100, 100, 1024), (1, 2, 100_000), (1, 2, 10_000_000)]
 
 
 def measure(settings: int, seeds: int, steps: int, out: Path) -> list[str]:
-    from ppo_jax.sweeps.runner import job_for_sweep
+    from ppo_jax.execution.runner import job_for_sweep
 
     short = {"total_steps": steps, "num_epochs": 1, "eval_episodes": 4}
     grid = {"c_entropy": [index / 1000 for index in range(settings)]}
@@ -34,7 +34,7 @@ def measure(settings: int, seeds: int, steps: int, out: Path) -> list[str]:
 
 
 def small_costs(many_runs: Path, scratch: Path) -> dict[str, float]:
-    from ppo_jax.sweeps.trainer import Trainer
+    from ppo_jax.execution.trainer import Trainer
 
     steps = "A checkpoint of a block of solved CartPole runs", "Its evaluation"
     times, finish = {}, Trainer._finish

@@ -21,7 +21,7 @@ from workloads import WORKLOADS, Workload, named
 
 import ppo_jax
 from ppo_jax.algorithm.policy import matmul_precision
-from ppo_jax.sweeps.devices import find_hardware
+from ppo_jax.execution.devices import find_hardware
 
 COLUMNS = [
     "Workload",

@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import ppo_jax
-from ppo_jax.analysis.estimates import mean_interval
-from ppo_jax.analysis.wording import interval
+from ppo_jax.reporting.wording import interval
+from ppo_jax.statistics.estimates import mean_interval
 
 sweep = ppo_jax.Sweep.from_file(Path(__file__).with_name("sweep.toml"))
 print("| Variant | Return [95%] | Mean clip fraction | Seconds |\n|---|---|---|---|")

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from ppo_jax.algorithm import normalize
-from ppo_jax.algorithm.config import PPO
 from ppo_jax.algorithm.policy import for_learning, values
 from ppo_jax.algorithm.records import Actors, Batch, Learner, Rollout, Weights
+from ppo_jax.config.ppo import PPO
 from ppo_jax.envs.observations import Packed
 
 

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.algorithm.config import PPO
 from ppo_jax.algorithm.policy import weights_of
 from ppo_jax.algorithm.records import Actors, Evaluation, TrainState, Weights
 from ppo_jax.algorithm.rollout import act, initial_actors
+from ppo_jax.config.ppo import PPO
 from ppo_jax.speed.batching import run_by_run
 from ppo_jax.speed.keys import EVALUATION_STREAM, stream
 

@@ -4,9 +4,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from ppo_jax.algorithm.config import PPO
-from ppo_jax.algorithm.entropy import BITS_PER_NAT
 from ppo_jax.algorithm.records import Batch, Learner, Losses, Metrics, Rollout
+from ppo_jax.config.ppo import PPO
+from ppo_jax.parts.entropy import BITS_PER_NAT
 
 
 def measure(

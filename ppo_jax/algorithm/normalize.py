@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.algorithm.config import PPO
 from ppo_jax.algorithm.records import Learner, Moments, Rollout
+from ppo_jax.config.ppo import PPO
 
 EPSILON = 1e-8
 LIMIT = 10.0  # standard deviations; a feature that has never varied would otherwise explode

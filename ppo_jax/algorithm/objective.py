@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.algorithm.config import PPO
 from ppo_jax.algorithm.policy import policy_and_values
 from ppo_jax.algorithm.records import Batch, Losses, Memory, PolicyTerms, Weights
+from ppo_jax.config.ppo import PPO
 
 
 def objective(

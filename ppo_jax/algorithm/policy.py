@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from ppo_jax.algorithm import normalize
-from ppo_jax.algorithm.config import PPO
+from ppo_jax.algorithm.actor_critic import ActorCritic
 from ppo_jax.algorithm.records import Memory, TrainState, Weights
+from ppo_jax.config.ppo import PPO
 from ppo_jax.envs.observations import Packed
-from ppo_jax.networks.actor_critic import ActorCritic
 from ppo_jax.speed.batching import on_cpu
 from ppo_jax.speed.sparse import OnesAt, find_ones
 

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.algorithm.config import PPO
 from ppo_jax.algorithm.policy import no_memory, policy_now
 from ppo_jax.algorithm.records import Actors, Memory, Rollout, Weights
+from ppo_jax.config.ppo import PPO
 
 
 def initial_actors(ppo: PPO, keys: Array) -> Actors:

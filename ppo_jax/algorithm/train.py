@@ -8,12 +8,12 @@ from jax.flatten_util import ravel_pytree
 
 from ppo_jax.algorithm import normalize
 from ppo_jax.algorithm.advantages import with_advantages
-from ppo_jax.algorithm.config import PPO
 from ppo_jax.algorithm.metrics import measure
 from ppo_jax.algorithm.policy import initial_weights
 from ppo_jax.algorithm.records import Actors, Learner, Metrics, Rollout, TrainState
 from ppo_jax.algorithm.rollout import collect, initial_actors
 from ppo_jax.algorithm.update import optimizer, update
+from ppo_jax.config.ppo import PPO
 from ppo_jax.speed.batching import run_by_run
 from ppo_jax.speed.keys import INIT_STREAM, stream
 

@@ -8,9 +8,9 @@ import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from ppo_jax.algorithm.config import PPO
 from ppo_jax.algorithm.objective import objective
 from ppo_jax.algorithm.records import Batch, Learner, Losses, Memory
+from ppo_jax.config.ppo import PPO
 from ppo_jax.speed.shuffle import permutations
 
 ADAM_EPSILON = 1e-5

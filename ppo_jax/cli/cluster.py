@@ -41,9 +41,9 @@ def submit(
 
     # Not through the environment, which the tasks would inherit.
     jax.config.update("jax_platforms", "cpu")
-    from ppo_jax.sweeps.runner import plan_sweep
-    from ppo_jax.sweeps.sbatch import Request
-    from ppo_jax.sweeps.submission import Submission
+    from ppo_jax.execution.runner import plan_sweep
+    from ppo_jax.slurm.sbatch import Request
+    from ppo_jax.slurm.submission import Submission
 
     sweep = read_sweep(words, seeds=seeds, first_seed=first_seed, preset=preset, samples=samples)
     request = Request(
@@ -67,7 +67,7 @@ def status(directory: options.Directory) -> None:
     from ppo_jax.results.folder import Folder
     from ppo_jax.results.origins import warnings_about
     from ppo_jax.results.plans import configs_of, runs_of
-    from ppo_jax.sweeps import slurm
+    from ppo_jax.slurm import queue
 
     folder = Folder(directory)
     plans = folder.plans()
@@ -82,7 +82,7 @@ def status(directory: options.Directory) -> None:
     total = sum(counts.values(), Counter())
     print(f"{counted(total.total(), 'run')}: {', '.join(f'{total[x]} {x}' for x in STATES)}")
 
-    tasks = slurm.tasks_with_work_left(folder, plans, contents)
+    tasks = queue.tasks_with_work_left(folder, plans, contents)
     if states := Counter(task.state.lower() for task in tasks if task.is_active):
         print(f"Slurm tasks: {', '.join(f'{count} {state}' for state, count in states.items())}")
     for task in (task for task in tasks if not task.is_active):

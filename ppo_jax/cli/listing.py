@@ -11,10 +11,10 @@ Env = Annotated[str | None, Argument(help="Show this environment's own settings 
 
 def envs() -> None:
     """List the environments."""
+    from ppo_jax.config.presets import presets
     from ppo_jax.envs.actions import Choices, actions_for
     from ppo_jax.envs.catalog import constructor_of, env_names
     from ppo_jax.envs.facts import FACTS, Facts
-    from ppo_jax.resolving.presets import presets
 
     rows = []
     for name in env_names():
@@ -35,7 +35,7 @@ def settings(
     markdown: Annotated[bool, Option("--markdown", help="As the table of the manual.")] = False,
 ) -> None:
     """List the settings, with defaults and meanings."""
-    from ppo_jax.algorithm.config import resolver_for
+    from ppo_jax.config.ppo import resolver_for
     from ppo_jax.settings.values import show
 
     resolver = resolver_for()

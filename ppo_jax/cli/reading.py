@@ -8,11 +8,11 @@ from typer import Option
 
 from ppo_jax.cli import options
 from ppo_jax.cli.arguments import read_words
-from ppo_jax.cli.terminal import print_answer, say
+from ppo_jax.cli.terminal import print_analysis, say
 from ppo_jax.errors import InputError
 
 if TYPE_CHECKING:
-    from ppo_jax.analysis.answer import Answer
+    from ppo_jax.statistics.analysis import Analysis
 
 
 class Format(StrEnum):
@@ -30,10 +30,10 @@ def report(
     margin: options.Margin = None,
 ) -> None:
     """Print the verdicts and write DIR/report.html."""
-    from ppo_jax.analysis.answer import Answer
     from ppo_jax.results.load import Results
+    from ppo_jax.statistics.analysis import Analysis
 
-    conclude(Answer(Results(directory), baseline, column, margin), with_report=True)
+    conclude(Analysis(Results(directory), baseline, column, margin), with_report=True)
 
 
 def export(
@@ -60,11 +60,11 @@ def export(
             curves = results.curves()
             write_csv(curves[curves["run"].isin(runs)], path := directory / "curves.csv")
         elif kind == Format.latex:
-            from ppo_jax.analysis.answer import Answer
-            from ppo_jax.analysis.latex import latex_table
+            from ppo_jax.reporting.latex import latex_table
+            from ppo_jax.statistics.analysis import Analysis
 
-            answer = Answer(results, baseline, column, margin)
-            write_text(path := directory / "table.tex", latex_table(answer))
+            analysis = Analysis(results, baseline, column, margin)
+            write_text(path := directory / "table.tex", latex_table(analysis))
         elif kind == Format.policy:
             from ppo_jax.policies.trained import load_policy
 
@@ -96,16 +96,16 @@ def watch(
     print(path)
 
 
-def conclude(answer: "Answer", with_report: bool) -> None:
-    print_answer(answer)
+def conclude(analysis: "Analysis", with_report: bool) -> None:
+    print_analysis(analysis)
     if with_report:
-        save_report(answer)
+        save_report(analysis)
 
 
-def save_report(answer: "Answer") -> None:
-    from ppo_jax.analysis.report import write_report
+def save_report(analysis: "Analysis") -> None:
+    from ppo_jax.reporting.page import write_report
 
-    path, warnings = write_report(answer)
+    path, warnings = write_report(analysis)
     for text in warnings:
         say(f"Note: {text}")
     print(f"Report: {path}")

@@ -10,7 +10,7 @@ from rich.table import Table
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ppo_jax.analysis.answer import Answer
+    from ppo_jax.statistics.analysis import Analysis
 
 WIDTH_OF_A_FILE = 1000
 
@@ -38,17 +38,17 @@ def print_table(columns: list[str], rows: list[list[str]], title: str = "") -> N
     console.print()
 
 
-def print_answer(answer: "Answer") -> None:
-    from ppo_jax.analysis import wording
+def print_analysis(analysis: "Analysis") -> None:
+    from ppo_jax.reporting import wording
 
-    table = wording.settings_table(answer).drop(columns=["IQM", "p"], errors="ignore")
+    table = wording.settings_table(analysis).drop(columns=["IQM", "p"], errors="ignore")
     for env, rows in table.groupby("Environment", sort=False):
         _print_frame(rows.drop(columns="Environment"), str(env))
-    if len(answer.across_envs):
-        _print_frame(wording.across_table(answer), "Across environments")
-    print(wording.headline(answer), *wording.findings(answer), sep="\n")
-    if any(row["verdict"] == "equivalent" for row in answer.verdicts.values()):
-        print(wording.margins(answer))
+    if len(analysis.across_envs):
+        _print_frame(wording.across_table(analysis), "Across environments")
+    print(wording.headline(analysis), *wording.findings(analysis), sep="\n")
+    if any(row["verdict"] == "equivalent" for row in analysis.verdicts.values()):
+        print(wording.margins(analysis))
 
 
 def _print_frame(frame: "pd.DataFrame", title: str) -> None:

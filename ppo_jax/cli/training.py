@@ -13,8 +13,8 @@ from ppo_jax.cli.signals import Interruption
 from ppo_jax.cli.terminal import counted, print_table, say
 
 if TYPE_CHECKING:
+    from ppo_jax.execution.job import Job
     from ppo_jax.results.load import Results
-    from ppo_jax.sweeps.job import Job
 
 
 def run(
@@ -34,7 +34,7 @@ def run(
     """Train a sweep. The same command resumes it, and a larger one extends it."""
     interruption = Interruption()
     sweep = read_sweep(words, seeds=seeds, first_seed=first_seed, preset=preset, samples=samples)
-    from ppo_jax.sweeps.runner import job_for_sweep
+    from ppo_jax.execution.runner import job_for_sweep
 
     job = job_for_sweep(sweep, out, device, shard)
     if dry_run:
@@ -56,7 +56,7 @@ def resume(
 ) -> None:
     """Train whatever is unfinished in a folder."""
     interruption = Interruption()
-    from ppo_jax.sweeps.runner import job_for_folder
+    from ppo_jax.execution.runner import job_for_folder
 
     job = job_for_folder(directory, device, shard, plan)
     _end(_train(job, interruption, tensorboard, wandb, requeue), job, report)
@@ -72,17 +72,19 @@ def confirm(
 ) -> None:
     """Train the best setting and the baseline on fresh seeds."""
     interruption = Interruption()
-    from ppo_jax.analysis.answer import Answer
-    from ppo_jax.analysis.wording import confirmations
+    from ppo_jax.reporting.wording import confirmations
     from ppo_jax.results.load import Results
+    from ppo_jax.statistics.analysis import Analysis
     from ppo_jax.sweeps.confirmation import job_for_confirmation
 
-    answer = Answer(Results(directory), baseline, column)
-    _train(job_for_confirmation(answer.results, answer.finalists(), seeds, device), interruption)
-    answer = Answer(Results(directory), baseline, column)
-    print(*confirmations(answer), sep="\n")
+    analysis = Analysis(Results(directory), baseline, column)
+    _train(
+        job_for_confirmation(analysis.results, analysis.finalists(), seeds, device), interruption
+    )
+    analysis = Analysis(Results(directory), baseline, column)
+    print(*confirmations(analysis), sep="\n")
     if report:
-        save_report(answer)
+        save_report(analysis)
 
 
 def tune(
@@ -99,7 +101,7 @@ def tune(
     """Search ranges such as 'learning_rate=log(1e-4,1e-2)', and choices, for the best settings."""
     interruption = Interruption()
     sweep = read_sweep(words, default_seeds=4, seeds=seeds, preset=preset)
-    from ppo_jax.tuning import Search
+    from ppo_jax.sweeps.tuning import Search
 
     search = Search(sweep, out, column, device, lambda job: _train(job, interruption))
     winner = search.run(trials, batch, fresh_seeds)
@@ -113,9 +115,9 @@ def _train(
     wandb: str | None = None,
     requeue: bool = False,
 ) -> "Results":
-    from ppo_jax.sweeps import slurm
-    from ppo_jax.sweeps.live import live_tracking
-    from ppo_jax.sweeps.runner import execute
+    from ppo_jax.execution.live import live_tracking
+    from ppo_jax.execution.runner import execute
+    from ppo_jax.slurm import queue
 
     with live_tracking(job, tensorboard, wandb) as listeners:
         _announce(job)
@@ -123,16 +125,16 @@ def _train(
     if interruption.number and not results.has_finished(job.runs_to_train):
         say(f"Stopped and saved. To go on: ppo-jax resume {shlex.quote(str(job.folder.path))}")
         if requeue and interruption.is_warning:
-            slurm.requeue_this_task()
+            queue.requeue_this_task()
         interruption.exit()
     return results
 
 
 def _end(results: "Results", job: "Job", report: bool) -> None:
-    from ppo_jax.analysis.answer import Answer
+    from ppo_jax.statistics.analysis import Analysis
 
     if results.has_finished(job.runs):
-        conclude(Answer(results), report)
+        conclude(Analysis(results), report)
     else:
         say(f"This shard is done. For the rest: ppo-jax status {shlex.quote(str(results.path))}")
 
@@ -148,7 +150,7 @@ def _announce(job: "Job") -> None:
 
 
 def _describe(job: "Job") -> None:
-    from ppo_jax.sweeps.memory import estimate_bytes
+    from ppo_jax.config.memory import estimate_bytes
 
     _announce(job)
     shapes = Counter(

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppo_jax.errors import InputError
-from ppo_jax.part import Part, traced
+from ppo_jax.settings.part import Part, traced
 
 NEARLY_CERTAIN = 0.99
 # How far a log standard deviation can move from where it starts.

@@ -17,8 +17,8 @@ from ppo_jax.envs.observations import Observations
 from ppo_jax.envs.task import Task, reports_time_limits
 from ppo_jax.errors import InputError
 from ppo_jax.settings.declare import Setting
-from ppo_jax.settings.references import describe
 from ppo_jax.settings.values import Value
+from ppo_jax.usercode.references import describe
 
 PREFIX = "env."
 SCALARS = (bool, int, float, str)

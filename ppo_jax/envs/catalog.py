@@ -10,7 +10,7 @@ import gymnax
 from ppo_jax.envs.facts import FACTS, Facts
 from ppo_jax.envs.rover import MarsRover
 from ppo_jax.errors import InputError, did_you_mean
-from ppo_jax.settings.references import is_reference, load_class, reference_to
+from ppo_jax.usercode.references import is_reference, load_class, reference_to
 
 OUR_ENVS = {"MarsRover-v0": MarsRover}
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from ppo_jax.envs.actions import Actions
 from ppo_jax.envs.observations import Observations, Packed
-from ppo_jax.part import Part, traced
+from ppo_jax.settings.part import Part, traced
 
 
 class Step(NamedTuple):

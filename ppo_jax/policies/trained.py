@@ -9,14 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ppo_jax.algorithm.config import PPO, resolver_for
 from ppo_jax.algorithm.policy import initial_weights, remember, select_action
 from ppo_jax.algorithm.records import Weights
+from ppo_jax.config.ppo import PPO, resolver_for
 from ppo_jax.errors import InputError
+from ppo_jax.execution.arrays import from_arrays
 from ppo_jax.results.files import replacing
 from ppo_jax.results.load import Results
-from ppo_jax.settings.references import locate
-from ppo_jax.sweeps.arrays import from_arrays
+from ppo_jax.usercode.references import locate
 
 
 @dataclass(frozen=True)

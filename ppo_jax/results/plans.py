@@ -10,8 +10,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ppo_jax.results.files import digest
-from ppo_jax.settings.references import is_reference
 from ppo_jax.settings.values import Value, show
+from ppo_jax.usercode.references import is_reference
 
 
 class RunId(NamedTuple):

@@ -1,1 +1,1 @@
-"""How settings are declared, read from text and resolved. The parts hold the declarations."""
+"""How a setting is declared on a part, and read from text."""

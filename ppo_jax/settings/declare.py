@@ -10,8 +10,8 @@ from typing import Any
 
 from ppo_jax.errors import InputError, did_you_mean
 from ppo_jax.settings import values
-from ppo_jax.settings.references import is_reference, reference_to
 from ppo_jax.settings.values import Value
+from ppo_jax.usercode.references import is_reference, reference_to
 
 Layers = tuple[int, ...]
 

@@ -1,1 +1,1 @@
-"""Many runs: planning them, training them on every core or GPU, and resuming them."""
+"""What to run: a sweep, its plan, its shards, tuning and confirmation."""

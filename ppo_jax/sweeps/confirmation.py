@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ppo_jax.execution.job import Job
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import Results
 from ppo_jax.results.plans import Config
-from ppo_jax.sweeps import provenance
-from ppo_jax.sweeps.job import Job
+from ppo_jax.sweeps import origins
 from ppo_jax.sweeps.planning import MAX_RUNS, SEEDS
 from ppo_jax.sweeps.shards import Shard
 
@@ -30,7 +30,7 @@ def job_for_confirmation(
         seeds={c.env: range(FIRST_FRESH_SEED, FIRST_FRESH_SEED + count) for c in configs},
         roots=[root for plan in reversed(results.plans) for root in plan.roots],
         command=shlex.join(["ppo-jax", "confirm", str(results.path), "--seeds", str(count)]),
-        created=provenance.now(),
-        provenance=provenance.of_plan(),
+        created=origins.now(),
+        provenance=origins.of_plan(),
     )
     return Job(Folder(results.path).confirmation, [plan], device, Shard())

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ppo_jax.algorithm.config import PPO, resolver_for
+from ppo_jax.config.memory import check_fits_limit
+from ppo_jax.config.ppo import PPO, resolver_for
+from ppo_jax.config.resolver import Resolver
 from ppo_jax.envs.catalog import canonical_name
 from ppo_jax.errors import InputError
-from ppo_jax.resolving.resolver import Resolver
 from ppo_jax.results.plans import Config, Plan, configs_of
 from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.names import canonical_setting
 from ppo_jax.settings.values import show
-from ppo_jax.sweeps import provenance, ranges
-from ppo_jax.sweeps.memory import check_fits_limit
+from ppo_jax.sweeps import origins, ranges
 from ppo_jax.sweeps.sweep import Sweep
 
 MAX_RUNS = 1_000_000
@@ -71,8 +71,8 @@ def _make_plan(sweep: Sweep, earlier: Sequence[Plan], strict: bool) -> Plan:
         defaults=resolver.defaults,
         roots=roots if any(config.references for config in configs.values()) else [],
         command=sweep.command or _command(sweep),
-        created=provenance.now(),
-        provenance=provenance.of_plan(),
+        created=origins.now(),
+        provenance=origins.of_plan(),
     )
 
 

@@ -1,1 +1,0 @@
-"""From results to an answer: statistics, figures and the report. Imports no JAX."""

@@ -1,1 +1,0 @@
-"""The report's figures. Each function takes an Answer and returns a matplotlib Figure."""

@@ -1,0 +1,1 @@
+"""How runs train: in blocks, on every core or GPU, with checkpoints."""

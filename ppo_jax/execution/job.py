@@ -1,0 +1,79 @@
+"""What one process has to train. Making a Job reads the folder and writes nothing."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ppo_jax.config.ppo import PPO, resolver_for
+from ppo_jax.execution.devices import find_hardware
+from ppo_jax.execution.layout import lay_out
+from ppo_jax.execution.programs import signature
+from ppo_jax.results.blocks import EVERYTHING, Block
+from ppo_jax.results.folder import Folder
+from ppo_jax.results.origins import version_warnings
+from ppo_jax.results.plans import Plan, RunId, configs_of, runs_of
+from ppo_jax.sweeps import origins
+from ppo_jax.sweeps.shards import Shard
+
+
+class Job:
+    """This shard's share of what is unfinished of `plans`."""
+
+    def __init__(self, folder: Folder, plans: Sequence[Plan], device: str, shard: Shard) -> None:
+        self.folder, self.plans = folder, plans
+        self.hardware = find_hardware(device)
+        self.runs = runs_of(plans)
+        self.contents = folder.contents(verify=EVERYTHING)
+        # A started block can hold runs of other plans, and is finished whole.
+        known = [*(folder.plans() if folder.has_plans() else []), *plans]
+        self.configs = configs_of(known)
+        roots = list(dict.fromkeys(root for plan in reversed(known) for root in plan.roots))
+        self._resolver = resolver_for(roots=roots)
+        self._ppos: dict[str, PPO] = {}
+        self._origins: dict[tuple[str, ...], dict[str, Any]] = {}
+
+        started, fresh = shard.unfinished(self.runs, self.contents)
+        stored = folder.layout(self.hardware.name)
+        kept, self.new_blocks = lay_out(fresh, self.ppo, stored, self.hardware)
+        self.blocks = [*started, *kept, *self.new_blocks]
+
+    @property
+    def runs_to_train(self) -> list[RunId]:
+        return [run for block in self.blocks for run in block.runs]
+
+    def ppo(self, config: str) -> PPO:
+        if config not in self._ppos:
+            chosen = self.configs[config]
+            self._ppos[config] = self._resolver.build(chosen.env, chosen.settings)
+        return self._ppos[config]
+
+    def ppos_of(self, block: Block) -> list[PPO]:
+        return [self.ppo(run.config) for run in block.runs]
+
+    def origin(self, config: str) -> dict[str, Any]:
+        chosen = self.configs[config]
+        classes = self._resolver.users_classes(chosen.env, chosen.settings)
+        if (key := tuple(classes)) not in self._origins:
+            self._origins[key] = origins.of_training(self.hardware.workers[0], classes)
+        return self._origins[key]
+
+    def first_block_of_each_program(self) -> list[Block]:
+        first: dict[Any, Block] = {}
+        for block in self.blocks:
+            first.setdefault((signature(self.ppo(block.runs[0].config)), block.width), block)
+        return list(first.values())
+
+    def steps_left(self) -> int:
+        steps = 0
+        for run in self.runs_to_train:
+            stored, config = self.contents.runs.get(run), self.configs[run.config]
+            updates = stored.record.updates if stored else 0
+            steps += (config.total_updates - updates) * config.rollout_steps
+        return steps
+
+    def warnings(self) -> list[str]:
+        damage = [
+            f"{text} It is set aside and made again." for text in self.contents.damage.values()
+        ]
+        # Also for runs that are done: whoever has edited their code expects it to be trained.
+        origins = [self.origin(config) for config in configs_of(self.plans)]
+        return damage + version_warnings(self.contents, origins)

@@ -1,0 +1,44 @@
+"""Feeds TensorBoard and Weights & Biases while a job trains."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+
+from ppo_jax.errors import InputError
+from ppo_jax.execution.job import Job
+from ppo_jax.execution.trainer import Chunk
+from ppo_jax.results import trackers
+from ppo_jax.results.plans import axes_of
+
+MAX_LIVE_RUNS = 256  # each open series holds threads and files
+
+
+@contextmanager
+def live_tracking(
+    job: Job, tensorboard: bool, wandb_project: str | None
+) -> Iterator[list[Callable[[Chunk], None]]]:
+    """The listeners for `execute`."""
+    chosen: list[trackers.Tracker] = []
+    chosen += [trackers.TensorBoard(job.folder.path)] if tensorboard else []
+    chosen += [trackers.WandB(job.folder.path, wandb_project)] if wandb_project else []
+    at_once = sum(sorted(len(block.runs) for block in job.blocks)[-len(job.hardware.workers) :])
+    if chosen and at_once > MAX_LIVE_RUNS:
+        raise InputError(
+            f"{at_once} runs would train at once, and live logging takes {MAX_LIVE_RUNS}. "
+            "Use `ppo-jax export` afterwards."
+        )
+    axes, lock = axes_of(job.configs.values()) if chosen else [], threading.Lock()
+
+    def send(tracker: trackers.Tracker, chunk: Chunk) -> None:
+        first, last = chunk.log.point_of([chunk.first_update, chunk.updates])
+        steps = chunk.log.point_ends[first:last] * chunk.rollout_steps
+        with lock:
+            for run, values in zip(chunk.block.runs, chunk.log.curves(first, last), strict=True):
+                series = trackers.Series.of(job.configs[run.config], run.seed, axes)
+                tracker.add(series, steps, chunk.log.columns, values)
+                if chunk.updates == chunk.log.total_updates:
+                    tracker.finish(series.label)
+
+    with ExitStack() as stack:
+        yield [partial(send, stack.enter_context(closing(tracker))) for tracker in chosen]

@@ -1,0 +1,132 @@
+"""Runs and resumes sweeps."""
+
+import itertools
+import os
+import re
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from ppo_jax.errors import InputError, RunError
+from ppo_jax.execution.cache import compilation_cache
+from ppo_jax.execution.job import Job
+from ppo_jax.execution.progress import Meter
+from ppo_jax.execution.trainer import Chunk
+from ppo_jax.execution.workers import Workers
+from ppo_jax.results.activity import Heartbeat
+from ppo_jax.results.folder import Folder
+from ppo_jax.results.load import Results, write_derived_files
+from ppo_jax.results.plans import Plan
+from ppo_jax.sweeps.planning import make_plan
+from ppo_jax.sweeps.shards import Shard
+from ppo_jax.sweeps.sweep import Sweep
+
+PathLike = str | os.PathLike[str]
+
+
+def run(
+    sweep: Sweep,
+    out: PathLike | None = None,
+    *,
+    device: str = "auto",
+    shard: str | tuple[int, int] | None = None,
+    progress: bool = True,
+) -> Results:
+    """Train those runs of the sweep that the folder `out` does not hold yet.
+
+    KeyboardInterrupt saves before it propagates, and the same call goes on from there.
+    """
+    return execute(job_for_sweep(sweep, out, device, shard), progress)
+
+
+def resume(
+    out: PathLike,
+    *,
+    device: str = "auto",
+    shard: str | tuple[int, int] | None = None,
+    progress: bool = True,
+) -> Results:
+    """Finish every sweep that was started in the folder."""
+    return execute(job_for_folder(out, device, shard), progress)
+
+
+def plan_sweep(sweep: Sweep, out: PathLike | None) -> tuple[Folder, Plan]:
+    """Writes nothing."""
+    if out is None:
+        plan = make_plan(sweep)
+        return _unused_folder(plan), plan
+    folder = Folder(Path(out).expanduser())
+    folder.check_usable()
+    return folder, make_plan(sweep, folder.plans() if folder.has_plans() else [])
+
+
+def job_for_sweep(
+    sweep: Sweep, out: PathLike | None, device: str, shard: str | tuple[int, int] | None
+) -> Job:
+    if shard is not None and out is None:
+        raise InputError("Shards need --out, so that all of them write to one folder.")
+    share = Shard.read(shard)
+    folder, plan = plan_sweep(sweep, out)
+    return Job(folder, [plan], device, share)
+
+
+def job_for_folder(
+    out: PathLike, device: str, shard: str | tuple[int, int] | None, plan_id: str | None = None
+) -> Job:
+    folder = Folder(Path(out).expanduser())
+    plans = [plan for plan in folder.plans() if plan_id in (None, plan.id)]
+    if not plans:
+        raise InputError(f"{folder.path} has no plan {plan_id}.")
+    return Job(folder, plans, device, Shard.read(shard))
+
+
+def execute(
+    job: Job,
+    progress: bool = True,
+    stop: threading.Event | None = None,
+    listeners: Sequence[Callable[[Chunk], None]] = (),
+) -> Results:
+    """Train the job. Setting `stop` makes it save and return early."""
+    folder = job.folder
+    for text in job.warnings():
+        warnings.warn(text, stacklevel=3)
+    folder.add_plans(job.plans)
+    folder.tidy(job.contents.damage)
+    if job.new_blocks:
+        folder.add_layout(job.new_blocks, job.hardware.name, "planned")
+    if not (folder.path / "manifest.json").exists():
+        write_derived_files(folder)
+
+    heartbeat = Heartbeat(folder)
+    runs = job.runs_to_train
+    try:
+        with compilation_cache(), Meter(job, progress) as meter:
+
+            def listen(chunk: Chunk) -> None:
+                for listener in (meter.listen, *listeners):
+                    listener(chunk)
+
+            def tick() -> None:
+                meter.show()
+                heartbeat.beat(runs)
+
+            Workers(job, stop or threading.Event(), listen).run(tick)
+    except BaseException:
+        with suppress(RunError):  # the first error is the one to tell
+            write_derived_files(folder)
+        raise
+    finally:
+        heartbeat.end()
+    return write_derived_files(folder)
+
+
+def _unused_folder(plan: Plan) -> Folder:
+    env = re.sub(r"[^\w-]+", "_", plan.configs[0].env.rpartition(":")[2])
+    stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{env}_{os.getpid()}"
+    paths = (Path("runs", stem + (f"-{n}" if n else "")) for n in itertools.count())
+    folder = Folder(next(path for path in paths if not path.exists()))
+    folder.check_usable()
+    return folder

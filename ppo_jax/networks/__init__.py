@@ -1,1 +1,0 @@
-"""Networks: the torsos that a setting chooses from, and the actor and critic built on them."""

@@ -1,0 +1,1 @@
+"""Every choice in the algorithm as a small class. Subclass these, or copy them."""

@@ -1,0 +1,133 @@
+"""The `network` setting: what turns observations into features."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from ppo_jax.envs.observations import Observations
+from ppo_jax.errors import InputError
+from ppo_jax.parts.layers import Convolution, Dense, flatten
+from ppo_jax.settings.declare import Layers, setting
+from ppo_jax.settings.part import Part
+from ppo_jax.speed.recurrence import recur
+
+ACTIVATIONS = {"tanh": jnp.tanh, "relu": nn.relu, "elu": nn.elu, "gelu": nn.gelu, "swish": nn.swish}
+
+
+class Network(Part):
+    """Subclass this and write `features`. Flax layers can be made inside it, as in nn.compact."""
+
+    shared: bool = setting(False, "One trunk for actor and critic, instead of one each.")
+
+    @property
+    def memory_size(self) -> int:
+        """Above 0 for a recurrent network, which overrides `unroll`."""
+        return 0
+
+    @property
+    def reads_sparse(self) -> bool:
+        """Whether the observation goes straight into a Dense layer. A subclass may do otherwise."""
+        return type(self) in (MLP, GRU)
+
+    def features(self, observation: Any) -> jax.Array:
+        """The environment's observation, as float32 [batch, ...] -> [batch, features]"""
+        raise NotImplementedError
+
+    def unroll(
+        self, observation: Any, memory: jax.Array, starts: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        """Features [time * batch, features] and the memory after each step [time, batch, memory].
+
+        Args:
+            observation: [time * batch, ...], time first.
+            memory: [batch, memory] before the first step.
+            starts: [time, batch], true where an episode begins and memory must be cleared.
+        """
+        return self.features(observation), jnp.zeros((*starts.shape, 0), jnp.float32)
+
+    def check(self, observations: Observations) -> None:
+        """Raise InputError if this network cannot read such observations."""
+
+
+class MLP(Network):
+    """Dense layers on the flattened observation."""
+
+    hidden: Layers = setting((64, 64), "Widths of the dense layers.")
+    activation: str = setting("tanh", "After each hidden layer.", choices=ACTIVATIONS)
+    layer_norm: bool = setting(False, "Layer normalisation before each activation.")
+
+    def features(self, observation: Any) -> jax.Array:
+        features = flatten(observation)
+        for width in self.hidden:
+            features = self.activate(Dense(width)(features))
+        return features
+
+    def activate(self, inputs: jax.Array) -> jax.Array:
+        return ACTIVATIONS[self.activation](nn.LayerNorm()(inputs) if self.layer_norm else inputs)
+
+
+class CNN(MLP):
+    """Convolutions on each image of the observation, then the dense layers."""
+
+    channels: Layers = setting((16,), "Channels of each convolution.")
+    kernel: int = setting(3, "Side of each convolution's window.", at_least=1, at_most=16)
+    stride: int = setting(1, "Stride of each convolution.", at_least=1, at_most=64)
+
+    def features(self, observation: Any) -> jax.Array:
+        leaves = jax.tree.leaves(observation)
+        return super().features([self._convolve(x) if x.ndim in (3, 4) else x for x in leaves])
+
+    def check(self, observations: Observations) -> None:
+        shapes = [channel.feature_shape for channel in observations.channels]
+        if not any(len(shape) in (2, 3) for shape in shapes):
+            raise InputError(
+                "network=cnn needs an image (height x width, or height x width x channels), "
+                f"but the observation has shape {', '.join(map(str, shapes))}."
+            )
+
+    def _convolve(self, image: jax.Array) -> jax.Array:
+        image = image if image.ndim == 4 else image[..., None]
+        for channels in self.channels:
+            image = self.activate(Convolution(channels, self.kernel, self.stride)(image))
+        return image
+
+
+class GRU(MLP):
+    """The dense layers, then a gated recurrent unit that is cleared when an episode begins."""
+
+    memory: int = setting(64, "Size of the recurrent state.", at_least=1, at_most=16_384)
+
+    @property
+    def memory_size(self) -> int:
+        return self.memory
+
+    def unroll(
+        self, observation: Any, memory: jax.Array, starts: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        memories = GatedRecurrence()(self.features(observation), memory, starts)
+        return memories.reshape(-1, self.memory), memories
+
+
+class GatedRecurrence(nn.Module):
+    """The equations of nn.GRUCell, with the inputs' share of all steps in one product."""
+
+    @nn.compact
+    def __call__(self, inputs: jax.Array, memory: jax.Array, starts: jax.Array) -> jax.Array:
+        """[time * batch, features], [batch, memory], [time, batch] -> [time, batch, memory]"""
+        size = memory.shape[-1]
+        from_inputs = Dense(3 * size, gain=1.0)(inputs).reshape(*starts.shape, -1)
+        kernel = self.param("kernel", nn.initializers.orthogonal(), (size, 3 * size), jnp.float32)
+        bias = self.param("bias", nn.initializers.zeros, (size,), jnp.float32)
+        return recur(_gated, kernel, jnp.pad(bias, (2 * size, 0)), from_inputs, memory, starts)
+
+
+def _gated(from_input: jax.Array, from_memory: jax.Array, memory: jax.Array) -> jax.Array:
+    reset_x, keep_x, new_x = jnp.split(from_input, 3, axis=-1)
+    reset_m, keep_m, new_m = jnp.split(from_memory, 3, axis=-1)
+    new = jnp.tanh(new_x + nn.sigmoid(reset_x + reset_m) * new_m)
+    return new + nn.sigmoid(keep_x + keep_m) * (memory - new)
+
+
+NETWORKS = {"mlp": MLP, "cnn": CNN, "gru": GRU}

@@ -1,0 +1,101 @@
+"""What a careful reader should know before believing an Analysis."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from ppo_jax.reporting.wording import number
+from ppo_jax.settings.values import is_number, show
+from ppo_jax.statistics.analysis import Analysis
+from ppo_jax.statistics.groups import Group
+from ppo_jax.statistics.training_curves import TrainingCurves
+
+ENOUGH_SEEDS = 10
+COLLAPSED_SHARE = 0.9  # of states with a nearly deterministic policy
+NEAR_CEILING = 0.98  # of the way from a random policy's return
+
+
+def cautions(analysis: Analysis, curves: TrainingCurves) -> list[str]:
+    said = [*analysis.results.warnings, *_missing_runs(analysis), *_few_seeds(analysis)]
+    for env, best in analysis.best.items():
+        notes = (
+            *_edges(analysis, best),
+            *_ceiling(analysis, env),
+            *_collapse(analysis, curves, env),
+        )
+        said += [f"{env}: {note}" for note in notes]
+    return said
+
+
+def _missing_runs(analysis: Analysis) -> Iterator[str]:
+    runs = pd.concat(group.runs for group in analysis.groups)
+    unscored = (runs["status"] != "unfinished") & runs[analysis.column].isna()
+    for count, text in [
+        ((runs["status"] == "diverged").sum(), "diverged. Each scores as a random policy does"),
+        ((runs["status"] == "unfinished").sum(), "are unfinished. Their seeds leave comparisons"),
+        (unscored.sum(), f"have no {analysis.column}. Their seeds leave comparisons"),
+    ]:
+        if count:
+            yield f"{count} of {len(runs)} runs {text}."
+
+
+def _few_seeds(analysis: Analysis) -> Iterator[str]:
+    counts = [len(group.finished(analysis.column)) for group in analysis.groups]
+    fewest = min((count for count in counts if count), default=ENOUGH_SEEDS)
+    if fewest < ENOUGH_SEEDS:
+        yield (
+            f"Too few seeds: with {fewest}, a failure that strikes one run in ten can go unseen. "
+            f"Use {ENOUGH_SEEDS} or more."
+        )
+
+
+def _edges(analysis: Analysis, best: list[Group]) -> Iterator[str]:
+    groups, top = analysis.by_env[best[0].env], best[0]
+    if len(best) == len(groups) or _is_at_ceiling(analysis, top):  # nothing to gain beyond
+        return
+    for axis, value in top.values.items():
+        tried = {group.values[axis] for group in groups if is_number(group.values[axis])}
+        is_tied = any(c.mean(analysis.column) == top.mean(analysis.column) for c in best[1:])
+        if len(tried) > 1 and value in {min(tried), max(tried)} - {0, np.inf} and not is_tied:
+            yield f"the best {axis}, {show(value)}, is at the edge of the grid. Try beyond it."
+
+
+def _ceiling(analysis: Analysis, env: str) -> Iterator[str]:
+    anchor = analysis.anchor(env)
+    count = sum(_is_at_ceiling(analysis, group) for group in analysis.by_env[env])
+    if anchor and count > 1:
+        yield (
+            f"{count} settings are at the ceiling of {number(anchor.reference)}, which hides "
+            "differences between them. Compare the area under the curve, or train for less."
+        )
+
+
+def _is_at_ceiling(analysis: Analysis, group: Group) -> bool:
+    anchor = analysis.anchor(group.env)
+    mean = np.array(group.mean(analysis.column))
+    return bool(anchor and anchor.is_ceiling and anchor.normalize(mean) > NEAR_CEILING)
+
+
+def _collapse(analysis: Analysis, curves: TrainingCurves, env: str) -> Iterator[str]:
+    """Runs that were deterministic half way, gained nothing after, and fell short of the best."""
+    groups = analysis.by_env[env]
+    finals = np.concatenate([group.finished("eval_return") for group in groups])
+    anchor = analysis.anchor(env)
+    best = max(finals.max(), anchor.reference) if anchor and anchor.is_ceiling else finals.max()
+    noticeable = 0.05 * (anchor.span if anchor else np.abs(finals).max())
+    stalled = {}
+    for group in groups:
+        certain = curves.of(group, "deterministic_share")[1]
+        returns = curves.of(group, "episode_return")[1]
+        if half := returns.shape[1] // 2:
+            is_stalled = (
+                (certain[:, half:].mean(axis=1) > COLLAPSED_SHARE)
+                & (returns[:, -1] - returns[:, half] < noticeable)
+                & (group.runs["eval_return"].to_numpy() < best - 2 * noticeable)
+            )
+            stalled[group] = int(is_stalled.sum())
+    if count := sum(stalled.values()):
+        most = max(stalled, key=lambda group: stalled[group])
+        where = f", {stalled[most]} of them at {most.phrase}" if len(groups) > 1 else ""
+        yield f"{count} of {len(finals)} runs collapsed (no entropy, no progress){where}."

@@ -1,0 +1,1 @@
+"""The report's figures. Each function takes an Analysis and returns a matplotlib Figure."""

@@ -1,1 +1,0 @@
-"""From what a user gave to the full settings of a run."""

@@ -1,0 +1,1 @@
+"""Submitting a sweep to Slurm, and asking how its tasks fare."""

@@ -1,0 +1,1 @@
+"""From scores to estimates and verdicts. Imports no JAX."""

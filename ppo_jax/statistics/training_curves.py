@@ -1,0 +1,44 @@
+"""The curves of each group, as arrays of runs by points."""
+
+import numpy as np
+import pandas as pd
+
+from ppo_jax.results.load import Results
+from ppo_jax.statistics.groups import Group
+
+
+class TrainingCurves:
+    def __init__(self, results: Results) -> None:
+        self._points = results.curves()
+        self._rows = self._points.groupby("run").indices
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._points.columns)
+
+    def of(self, group: Group, column: str) -> tuple[np.ndarray, np.ndarray]:
+        """Steps [points] and values [runs, points], NaN where a run has not got to.
+
+        Between two episodes a run keeps its last return. Once diverged it scores as a random
+        policy, so that a mean cannot rise by losing its worst runs.
+        """
+        rows = [self._rows.get(run, np.zeros(0, int)) for run in group.runs.index]
+        steps = self._points["step"].to_numpy()[max(rows, key=len)]
+        values = np.full((len(rows), len(steps)), np.nan)
+        if column not in self._points:
+            return steps, values
+        logged = self._points[column].to_numpy()
+        for own, its_rows in zip(values, rows, strict=True):
+            own[: len(its_rows)] = logged[its_rows]
+        if column == "episode_return":
+            is_later = np.arange(len(steps)) >= np.array([*map(len, rows)])[:, None]
+            diverged = (
+                group.runs["eval_return"].where(group.runs["status"] == "diverged").to_numpy()
+            )
+            values = np.where(is_later, diverged[:, None], pd.DataFrame(values.T).ffill().T)
+        return steps, values
+
+    def area(self, group: Group) -> np.ndarray:
+        """[finished runs] The mean return over all of training."""
+        returns = self.of(group, "episode_return")[1][group.runs["status"] != "unfinished"]
+        return pd.DataFrame(returns).mean(axis=1).dropna().to_numpy()
