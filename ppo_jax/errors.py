@@ -2,12 +2,24 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from types import ModuleType
 
 
 class InputError(ValueError):
-    """Something that the user asked for is wrong. Raised before anything is written."""
+    """Something that the user asked for is wrong. Raised before anything is written.
+
+    Attributes:
+        settings: Those that do not fit together, where that is the cause.
+    """
+
+    def __init__(self, message: str, settings: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.settings = frozenset(settings)
 
 
 class RunError(RuntimeError):
@@ -35,3 +47,22 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"This needs {module}, which is in the '{extra}' extra. "
             f"In a clone of ppo_jax, run: pip install '.[{extra}]'"
         ) from error
+
+
+@contextmanager
+def blaming(opening: str) -> Iterator[None]:
+    """Turn whatever a user's code raises into one line, with its last place outside libraries."""
+    try:
+        yield
+    except (InputError, RunError):
+        raise
+    except Exception as error:
+        frames = [
+            frame
+            for frame in traceback.extract_tb(error.__traceback__)
+            if "site-packages" not in frame.filename
+            and not frame.filename.startswith(("<", sys.base_prefix, str(Path(__file__).parent)))
+        ]
+        place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+        first_line = str(error).strip().partition("\n")[0]
+        raise InputError(f"{opening} {type(error).__name__}: {first_line}{place}") from error

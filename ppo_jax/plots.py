@@ -40,3 +40,8 @@ def actions(results: Results) -> Figure | None:
 
 def updates(results: Results) -> Figure:
     return training.updates(Analysis(results), TrainingCurves(results))
+
+
+def metric(results: Results, name: str) -> Figure:
+    """Any column of the curves, such as one that a part logged."""
+    return training.metric(Analysis(results), TrainingCurves(results), name)

@@ -10,7 +10,11 @@ import numpy as np
 import pandas as pd
 
 import ppo_jax
+from ppo_jax.algorithm.advantages import with_advantages
+from ppo_jax.algorithm.records import Stage
+from ppo_jax.algorithm.rollout import collect
 from ppo_jax.execution.runner import execute, job_for_sweep
+from ppo_jax.settings.contract import Caller
 
 ROOT = Path(__file__).parents[1]
 # One shape for most sweeps of the tests, so that they share compiled programs.
@@ -55,6 +59,24 @@ def fit_all(ppos, updates):
         return ppo_jax.train(ppo, ppo_jax.init(ppo, jax.random.PRNGKey(0)), updates)
 
     return jax.jit(jax.vmap(one))(ppos)
+
+
+def record(cls, **given):
+    """With None for each field that the test does not need."""
+    return cls(**dict.fromkeys(cls._fields) | given)
+
+
+def stage(c_entropy=0.0, learning_rate=0.0):
+    return Stage(0.0, c_entropy, learning_rate, jax.random.key(0))
+
+
+def first_batch(ppo, state):
+    actors, rollout = collect(ppo, state.learner.weights, state.actors, jax.random.key(1))
+    return with_advantages(ppo, state.learner, actors, rollout, stage(), Caller())[0]
+
+
+def run(*arguments, **options):
+    return ppo_jax.run(*arguments, progress=False, **options)
 
 
 def flat(tree):

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,36 +14,39 @@ from ppo_jax.results.plans import Config, Plan, RunId
 COLUMNS = ["episode_return", "entropy_bits", "approx_kl", "clip_fraction", "deterministic_share"]
 COLUMNS += ["action_probability_0", "action_probability_1"]
 RANDOM_RETURN = 22.0
+POINTS = 20
 
 
-def write(path, grid, score, seeds=10, envs=("CartPole-v1",), points=20):
+def write(path, grid, score, seeds=10, envs=("CartPole-v1",)):
     """`score(settings, seed)` gives a return, "diverged" or "unfinished"."""
-    configs = [
-        Config(env, {"c_entropy": 0.01, **dict(zip(grid, values, strict=True))})
-        for env in envs
-        for values in itertools.product(*grid.values())
-    ]
+    points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    configs = [Config(env, {"c_entropy": 0.01, **point}) for env in envs for point in points]
+    return write_configs(path, configs, score, seeds)
+
+
+def write_configs(path, configs, score, seeds=10):
+    configs = [replace(x, settings={"total_steps": 1000 * POINTS, **x.settings}) for x in configs]
     git = {"git_commit": None, "git_dirty": False}
-    folder = Folder(path)
-    folder.add_plans(
-        [Plan(configs, dict.fromkeys(envs, range(seeds)), {}, [], "ppo-jax run <x>", "", git)]
-    )
+    folder, by_env = Folder(path), {config.env: range(seeds) for config in configs}
+    folder.add_plans([Plan(configs, by_env, {}, [], "ppo-jax run <x>", "", git)])
     for config in configs:
-        scores = {
-            seed: score({"env": config.env, **config.settings}, seed) for seed in range(seeds)
-        }
-        scores = {seed: value for seed, value in scores.items() if value != "unfinished"}
-        if not scores:
-            continue
-        outcomes, curves = zip(*(_run(value, points) for value in scores.values()), strict=True)
-        block = Block(tuple(RunId(config.id, seed) for seed in scores), seeds)
-        steps = list(range(1000, 1000 * points + 1, 1000))
-        origin = {"versions": {"jax": "0"}, "device": "cpu"}
-        arrays = {"curves": np.array(curves, np.float32)}
-        folder.save_finished(
-            BlockRecord(block, points, list(outcomes), COLUMNS, steps, [origin], 0, arrays)
-        )
+        settings = {"env": config.env, **config.settings}
+        store(folder, config, {seed: score(settings, seed) for seed in range(seeds)})
     return ppo_jax.load(path)
+
+
+def store(folder, config, scores):
+    scores = {seed: value for seed, value in scores.items() if value != "unfinished"}
+    if not scores:
+        return
+    outcomes, curves = zip(*(_run(value, POINTS) for value in scores.values()), strict=True)
+    block = Block(tuple(RunId(config.id, seed) for seed in scores), len(scores))
+    steps = list(range(1000, 1000 * POINTS + 1, 1000))
+    origin = {"versions": {"jax": "0"}, "device": "cpu"}
+    arrays = {"curves": np.array(curves, np.float32)}
+    folder.save_finished(
+        BlockRecord(block, POINTS, list(outcomes), COLUMNS, steps, [origin], 0, arrays)
+    )
 
 
 def _run(value, points):
@@ -52,6 +56,7 @@ def _run(value, points):
         value = RANDOM_RETURN
     else:
         outcome |= {"eval_return": value, "greedy_return": -value, "entropy_nats": 0.1}
+        outcome |= {"eval_length": abs(value)}
     rise = np.minimum(np.linspace(0, 3, points), 1)
     curves = [
         value * rise,

@@ -5,11 +5,10 @@ import pytest
 from pytest import approx
 
 import ppo_jax
-from ppo_jax.algorithm.advantages import gae, with_advantages
-from ppo_jax.algorithm.policy import no_memory, values
-from ppo_jax.algorithm.rollout import collect
+from ppo_jax.algorithm.networks import CRITIC, no_memory, run_networks
+from ppo_jax.algorithm.records import Inputs
 from tests import probes
-from tests.helpers import fit, make
+from tests.helpers import first_batch, fit, make, record
 
 
 @pytest.mark.parametrize(
@@ -27,14 +26,19 @@ def test_gae(terminated, truncated, last_reward, expected):
     reward, value = jnp.array([1.0, 1, last_reward]), jnp.array([1.0, 2, 3])
     next_value = jnp.array([2.0, 10 if truncated[1] else 3, 4])
     flags = jnp.array(terminated, bool), jnp.array(truncated, bool)
-    assert gae(reward, value, next_value, *flags, 0.9, 0.8) == approx(np.array(expected), rel=1e-5)
+    given = {"reward": reward, "value": value, "next_value": next_value, "gamma": 0.9}
+    given |= {"terminated": flags[0], "truncated": flags[1], "gae_lambda": 0.8}
+    advantage, target = ppo_jax.GAE()(record(ppo_jax.Experience, **given))
+    assert advantage == approx(np.array(expected), rel=1e-5)
+    assert target == approx(np.add(expected, value.tolist()), rel=1e-5)
 
 
 def value_of(ppo, weights, observations):
     """Of the last of a history."""
     packed = ppo.task.observations.pack(jnp.array(observations, float)[:, None, None])
     starts = jnp.zeros((len(observations), 1), bool)
-    return values(ppo, weights, packed, no_memory(ppo, 1), starts)[0][-1, 0]
+    inputs = Inputs(packed, starts, no_memory(ppo, 1, 1))
+    return run_networks(ppo, weights, inputs, CRITIC).heads["critic"].result[-1, 0]
 
 
 @pytest.mark.parametrize("network", ["mlp", "gru"])
@@ -46,8 +50,7 @@ def test_each_time_limit_bootstraps_from_the_state_that_was_cut_off(network):
     def targets(ppo):
         state = ppo_jax.init(ppo, jax.random.key(0))
         weights = state.learner.weights
-        actors, rollout = collect(ppo, weights, state.actors, jax.random.key(1))
-        batch = with_advantages(ppo, state.learner, actors, rollout, 0.0)[1]
+        batch = first_batch(ppo, state)
         return batch.target[:, 0], [value_of(ppo, weights, range(n)) for n in (2, 3, 4)]
 
     target, next_values = targets(ppo)

@@ -3,18 +3,16 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
 from pytest import approx
 
 import ppo_jax
-from ppo_jax.algorithm import update
 from ppo_jax.algorithm.objective import objective
-from ppo_jax.algorithm.policy import no_memory
-from ppo_jax.algorithm.records import Batch, Memory
-from ppo_jax.envs.actions import Choices, Continuous
+from ppo_jax.algorithm.policy import policy_at
+from ppo_jax.algorithm.update import update
+from ppo_jax.settings.contract import Caller
 from tests import probes
-from tests.helpers import fit, fit_all, flat, make, vmapped
+from tests.helpers import first_batch, fit, fit_all, flat, make, stage, vmapped
 
 BANDIT = {"num_envs": 1024, "rollout_length": 1, "num_epochs": 1, "num_minibatches": 1}
 BANDIT |= {"total_steps": 1024 * 400, "learning_rate": 0.02, "network.hidden": "4"}
@@ -55,10 +53,11 @@ def test_entropy_is_that_of_the_distribution_and_masks_hold():
 
 @pytest.mark.parametrize(("mask", "nats"), [([1, 1, 0], math.log(2)), ([0, 1, 0], 0)])
 def test_masked_entropy_has_a_finite_gradient(mask, nats):
-    actions = Choices(counts=(3,))
+    ppo = make(probes.Cued, **{"env.actions": "masked"})
+    one = ppo.task.env.reset(jax.random.key(0))[0] | {"action_mask": jnp.array(mask, bool)}
 
     def entropy(logits):
-        return actions.distribution(actions.policy(logits, None, jnp.array(mask, bool))).entropy()
+        return policy_at(ppo, logits, ppo.task.observations.pack(one)).entropy()
 
     assert entropy(jnp.zeros(3)) == approx(nats)
     gradient = jax.grad(entropy)(jnp.array([0.3, 0.0, 1.0]))
@@ -66,29 +65,22 @@ def test_masked_entropy_has_a_finite_gradient(mask, nats):
 
 
 def test_entropy_of_several_dimensions_is_their_sum():
-    gaussian = Continuous(shape=(3,), low=-np.ones(3), high=np.ones(3))
-    unit = gaussian.policy(jnp.zeros(3), jnp.zeros(3), None)
-    assert gaussian.distribution(unit).entropy() == approx(4.256816)
-    assert Choices(counts=(2, 3)).distribution(jnp.zeros(5)).entropy() == approx(1.791759)
+    box = ppo_jax.Continuous(shapes=((3,),), low=-np.ones(3), high=np.ones(3))
+    assert ppo_jax.Gaussian()(jnp.zeros(6), box).entropy() == approx(4.256816)
+    choices = ppo_jax.Choices(counts=(2, 3))
+    assert ppo_jax.Categorical()(jnp.zeros(5), choices).entropy() == approx(1.791759)
 
 
-def test_the_bonus_moves_the_actor_in_proportion(monkeypatch):
-    monkeypatch.setattr(update, "optimizer", lambda ppo: optax.identity())
-    ppo = make(probes.Bandit, num_epochs=1, num_minibatches=1)
-    weights = with_logits(ppo, [1.0, 0.0])
-    learner = ppo_jax.init(ppo, jax.random.key(0)).learner.replace(weights=weights, optimizer=())
-    zeros = jnp.zeros((16, 4))
-    batch = Batch(
-        observation=(jnp.ones((16, 4, 1)),),
-        starts=zeros == 0,
-        policy=jnp.zeros((16, 4, 2)),
-        sample=zeros.astype(int),
-        **dict.fromkeys(["log_prob", "value", "advantage", "target"], zeros),
+def test_the_bonus_moves_the_actor_in_proportion():
+    ppo = make(probes.Bandit, num_epochs=1, num_minibatches=1, optimizer="sgd", max_grad_norm="off")
+    state = ppo_jax.init(ppo, jax.random.key(0))
+    learner = state.learner.replace(weights=with_logits(ppo, [1.0, 0.0]))
+    batch = first_batch(ppo, state)._replace(
+        advantage=jnp.zeros((16, 4)), target=jnp.zeros((16, 4))
     )
-    memory = Memory(no_memory(ppo, 4), no_memory(ppo, 4))
 
     def actor_step(c_entropy):
-        after = update.update(ppo, learner, batch, memory, c_entropy, 1.0, jax.random.key(0))[0]
+        after = update(ppo, learner, batch, stage(c_entropy, 1.0), Caller())[0]
         return after.weights.params["policy_head"]["bias"] - jnp.array([1.0, 0.0])
 
     none, single, double = jax.jit(jax.vmap(actor_step))(jnp.array([0, 0.01, 0.02]))
@@ -97,7 +89,7 @@ def test_the_bonus_moves_the_actor_in_proportion(monkeypatch):
     np.testing.assert_allclose([single, double / 2], [towards_uniform] * 2, rtol=1e-4)
 
     def loss(c_entropy):
-        return objective(ppo, weights, batch, memory, c_entropy)[0]
+        return objective(ppo.replace(c_value=0), learner, batch, stage(c_entropy))[0]
 
     assert loss(0.0) - loss(0.1) == approx(0.1 * 0.582203, rel=1e-4)
 

@@ -37,15 +37,20 @@ def test_observations_become_features():
     lake = make("FrozenLake-misc").task.observations
     assert (lake.features(lake.pack(jnp.array([3, 15]))) == np.eye(16)[[3, 15]]).all()
     task = make(probes.Cued).task
-    features = task.observations.features(task.reset(jax.random.key(0))[1])
+    features = task.observations.features(task.reset(jax.random.key(0)).observation)
     assert features["picture"].sum() == 1 and features["index"].tolist() == [0, 0, 1]
 
 
-def test_a_narrow_action_range_starts_with_narrow_noise():
-    for env, std in [("PointRobot-misc", 0.1), ("Pendulum-v1", 1)]:
-        actions = make(env).task.actions
-        zeros = jnp.zeros(actions.network_outputs)
-        assert np.exp(actions.policy(zeros, zeros, None)[-1]) == approx(std)
+def test_the_first_noise_follows_the_action_range():
+    for env, rescaled, std in [
+        ("PointRobot-misc", False, 0.1),
+        ("Pendulum-v1", False, 1),
+        ("PointRobot-misc", True, 0.1),
+        ("Pendulum-v1", True, 2),
+    ]:
+        actions = make(env, rescale_actions=rescaled).task.actions
+        policy = ppo_jax.Gaussian()(jnp.zeros(2 * actions.dimensions), actions)
+        assert (policy.stddev() * actions.scale)[-1] == approx(std)
 
 
 def test_multi_discrete_spaces_keep_their_form():
@@ -106,7 +111,7 @@ def test_a_subclass_of_a_game_may_change_its_observations():
             return super().get_obs(*arguments, **more) / 2
 
     task = make(Dimmed).task
-    assert task.observations.features(task.reset(jax.random.key(0))[1]).max() == 0.5
+    assert task.observations.features(task.reset(jax.random.key(0)).observation).max() == 0.5
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,11 @@
 import shutil
 import struct
 import sys
-from dataclasses import replace
 
 import jax
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from PIL import Image
 from pytest import approx
@@ -13,8 +13,8 @@ from tensorboardX.proto.event_pb2 import Event
 
 import ppo_jax
 from ppo_jax.policies.gif import write_gif
-from ppo_jax.policies.trained import Policy
-from ppo_jax.results.folder import Folder
+from ppo_jax.policies.trained import TrainedPolicy
+from ppo_jax.results import trackers
 from tests import probes
 from tests.helpers import make, python, sweep, words
 
@@ -83,7 +83,7 @@ def test_a_policy_acts_the_same_in_a_new_process_and_without_this_package(tmp_pa
 
 def untrained(env, **settings):
     ppo = make(env, **settings)
-    return Policy("untrained", ppo, ppo_jax.init(ppo, jax.random.key(0)).learner.weights)
+    return TrainedPolicy("untrained", ppo, ppo_jax.init(ppo, jax.random.key(0)).learner.weights)
 
 
 def test_an_exported_policy_keeps_to_the_mask(tmp_path):
@@ -95,18 +95,6 @@ def test_an_exported_policy_keeps_to_the_mask(tmp_path):
     memory = np.zeros((100, 0), np.float32)
     assert {*exported.call(obs, memory, np.uint32(1), False)[0].tolist()} == {0, 1}
     assert 2 not in exported.call(obs, memory, np.uint32(1), True)[0]
-
-
-def test_code_inside_a_folder_is_never_run(trained, tmp_path, monkeypatch):
-    folder = shutil.copytree(trained.path, tmp_path / "a")
-    (folder / "env.py").write_text("raise SystemExit('it ran')")
-    Folder(folder).add_plans(
-        [replace(trained.plans[0], roots=[str(folder)], seeds={"CartPole-v1": range(2)})]
-    )
-    results = ppo_jax.load(folder)
-    monkeypatch.setattr(results, "config", lambda run: replace(trained.config(run), env="env.py:X"))
-    with pytest.raises(ppo_jax.InputError, match="inside the results folder"):
-        ppo_jax.load_policy(results)
 
 
 @pytest.mark.parametrize("env", ["MarsRover-v0", "Breakout-MinAtar"])
@@ -124,3 +112,16 @@ def test_watch_draws_classic_control_and_refuses_what_gymnax_cannot(trained, tmp
     with pytest.raises(ppo_jax.InputError, match="cannot draw DeepSea"):
         write_gif(untrained("DeepSea-bsuite"), tmp_path / "b.gif", False, 4)
     assert not (tmp_path / "b.gif").exists()
+
+
+def test_tensorboard_holds_no_file_open_and_wandb_runs_keep_their_ids(trained, tmp_path, cli):
+    board, before = trackers.TensorBoard(tmp_path), psutil.Process().num_fds()
+    for seed in range(300):
+        series = trackers.Series.of(trained.plans[0], trained.config(0), seed, [])
+        board.add(series, np.array([64]), ["a"], np.ones((1, 1)))
+    assert psutil.Process().num_fds() < before + 20
+
+    shutil.copytree(trained.path, tmp_path / "a")
+    for _ in range(2):
+        assert cli("export", "a", "run=0", "--to", "wandb").code == 0
+    assert len({path.name for path in tmp_path.glob("a/wandb/offline-run-*/*.wandb")}) == 1

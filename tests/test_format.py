@@ -10,8 +10,11 @@ import pytest
 
 import ppo_jax
 from ppo_jax.errors import DamagedFile
+from ppo_jax.execution.runner import job_for_sweep
 from ppo_jax.results.files import read_arrays
-from tests.helpers import ROOT
+from ppo_jax.results.folder import Folder
+from ppo_jax.sweeps.planning import make_plan
+from tests.helpers import ROOT, sweep
 
 FIXTURE = ROOT / "tests/fixtures/format-1"
 
@@ -39,7 +42,7 @@ def test_format_1_resumes(tmp_path):
 
 def test_a_later_format_is_refused(tmp_path):
     folder = shutil.copytree(FIXTURE, tmp_path / "a")
-    (folder / "manifest.json").write_text(json.dumps({"format_version": 2}))
+    (folder / "manifest.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(ppo_jax.InputError, match="Upgrade ppo_jax"):
         ppo_jax.load(folder)
 
@@ -49,3 +52,45 @@ def test_nothing_is_ever_unpickled(tmp_path):
     np.savez(tmp_path / "a.npz", header=np.frombuffer(header, np.uint8), curves=np.array([{}]))
     with pytest.raises(DamagedFile, match="allow_pickle=False"):
         read_arrays(tmp_path / "a.npz", ("curves",))
+
+
+def test_a_grown_folder_of_format_1_keeps_its_runs_and_shows_what_is_new(tmp_path):
+    folder = Folder(shutil.copytree(FIXTURE, tmp_path / "a"))
+    old = folder.plans()[0].configs[0]
+    same = ppo_jax.Sweep(
+        old.env, {"optimizer": ["adam", "sgd"]}, settings=old.settings, preset="none"
+    )
+    folder.add_plans([plan := make_plan(same, folder)])
+    assert plan.configs[0].id == old.id != plan.configs[1].id
+    assert ppo_jax.load(folder.path).runs["optimizer"].tolist() == ["adam"] * 6 + ["sgd"]
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "tests/fixtures/format-1-own-code", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.filterwarnings("ignore:Runs in this folder")
+def test_runs_of_format_1_end_as_they_would_have_and_keep_their_meaning(project):
+    """finished.csv is what format 1's own code made of this folder."""
+    runs = ppo_jax.resume("results", progress=False).runs
+    expected = pd.read_csv("finished.csv")
+    # Run 2 always earns 5, so its normalised advantages, and its entropy, follow rounding errors.
+    pd.testing.assert_frame_equal(runs.drop(2), expected.drop(2), rtol=1e-3)
+    assert runs.loc[2, :"greedy_return"].equals(expected.loc[2, :"greedy_return"])
+    assert ppo_jax.load_policy("results", run=0).act(np.ones(1))[0] == 5
+    assert ppo_jax.load_policy("results", env="own.py:Shifted").act(np.ones(1))[0] == 2
+
+
+def test_the_same_command_finds_runs_of_format_1_unless_they_ran_something_else(project):
+    def to_train(env):
+        job = job_for_sweep(sweep(seeds=1, env=env, loss="own.py:Plain"), "results", "auto", None)
+        return len(job.runs_to_train)
+
+    assert (to_train("own.py:Dial"), to_train("own.py:Shifted")) == (0, 1)
+    (project / "own.py").write_text((project / "own.py").read_text().replace("35.0", "45.0"))
+    assert to_train("own.py:Dial") == 1
+    with pytest.raises(ppo_jax.InputError, match="format 1 kept no copy"):
+        ppo_jax.resume("results")

@@ -1,6 +1,7 @@
 import itertools
 import math
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,13 +9,16 @@ from hypothesis import strategies as st
 
 import ppo_jax
 from ppo_jax.cli.arguments import read_sweep
-from ppo_jax.config.ppo import resolver_for
+from ppo_jax.config.resolver import Resolver
 from ppo_jax.execution.devices import Hardware, find_hardware
 from ppo_jax.execution.layout import lay_out
+from ppo_jax.execution.programs import signature
+from ppo_jax.results.axes import axes_of
 from ppo_jax.results.folder import Contents
-from ppo_jax.results.plans import Plan, RunId, axes_of
+from ppo_jax.results.plans import Plan, RunId
 from ppo_jax.settings.values import read_float, read_int, show
 from ppo_jax.sweeps.planning import make_plan
+from ppo_jax.sweeps.ranges import read_range, sample
 from ppo_jax.sweeps.shards import Shard
 from tests.helpers import make, sweep
 
@@ -77,6 +81,10 @@ def test_files_as_people_save_them(saved, tmp_path):
         (f'{FILE}network = ["gru"]\nnetwork.memory = [4]'.encode(), "in quotes"),
         (FILE.replace("env =", "env\N{NO-BREAK SPACE}=").encode(), r"env\xa0="),
         (f"{FILE}network.hidden = [64, 64]".encode(), "write 64x64"),
+        (f"{FILE}gamma = {'[' * 5000}{']' * 5000}".encode(), "nested too deeply"),
+        (f"{FILE}{'a.' * 3000}a = 1".encode(), "at most 16 parts"),
+        (f"{FILE}gamma = {'9' * 5000}".encode(), "digits"),
+        (f"{FILE}gamma = 0x{'f' * 5000}".encode(), "digits"),
         (b"", "names no environment"),
         (b"#" * 2**21, "at most 1 MiB"),
     ],
@@ -97,6 +105,12 @@ def test_an_error_in_a_file_names_the_file_and_the_cause(saved, message, cli, tm
         ("CartPole-v1 c_entrpy=0", "Did you mean c_entropy?"),
         ("CartPole-v1 ent_coef=0", "use c_entropy"),
         ("CartPole-v1 lr=0.1", "use learning_rate"),
+        ("CartPole-v1 batch_size=256", "use num_minibatches=4,"),
+        ("CartPole-v1 vf_coef=0.5", "c_value=1 for Stable-Baselines3"),
+        ("CartPole-v1 n_timesteps=1e5", "use total_steps=1e5"),
+        ("CartPole-v1 rescale_actions=false", "no run has continuous actions"),
+        ("CartPole-v1 distribution=beta", "needs continuous actions"),
+        ("CartPole-v1 extension=rnd+rnd", "names one part twice"),
         ("CartPole-v1 num_steps=8", "use rollout_length"),
         ("CartPole-v1 c_entropy=0,01", "ambiguous"),
         ("CartPole-v1 learning_rate=2,5e-4", "ambiguous"),
@@ -191,7 +205,7 @@ def test_what_is_shown_reads_back(number, whole):
 
 @settings(seeded, max_examples=500)
 @given(
-    st.sampled_from(list(resolver_for().built_in_settings().values())),
+    st.sampled_from(list(Resolver(ppo_jax.PPO.settings()).built_in_settings().values())),
     st.text("0123456789.,_-+ekxinfa ²", max_size=12) | st.floats() | st.integers() | st.none(),
 )
 def test_any_value_is_read_stably_or_refused_by_name(entry, given):
@@ -214,10 +228,77 @@ def test_shards_and_blocks_hold_each_run_once(configs, seeds, shards, workers):
     for shard in range(shards):
         own = Shard(shard, shards).unfinished(runs, Contents())[1]
         assert len(own) in (math.floor(len(runs) / shards), math.ceil(len(runs) / shards))
-        blocks = lay_out(own, ppos.get, [], hardware)[1]
-        assert lay_out(own, ppos.get, blocks, hardware) == (blocks, [])
+        blocks = lay_out(own, ppos.get, lambda x: signature(ppos[x]), [], hardware)[1]
+        assert lay_out(own, ppos.get, lambda x: signature(ppos[x]), blocks, hardware) == (
+            blocks,
+            [],
+        )
         for block in blocks:
             assert len(block.runs) <= block.width
             assert len({ppos[run.config].num_epochs for run in block.runs}) == 1
             placed += block.runs
     assert sorted(placed) == runs
+
+
+def test_a_subclass_can_change_a_default_without_an_annotation():
+    class Shared(ppo_jax.MLP):
+        shared = True
+        activation = "relu"
+
+    network = make("CartPole-v1", network=Shared).network
+    assert network.shared and network.activation == "relu"
+
+
+def test_a_presets_settings_never_reach_a_users_part():
+    class Mine(ppo_jax.Network):
+        activation: str = "gelu"
+        hidden: int = 32
+
+        def features(self, observation):
+            return observation
+
+    (config,) = make_plan(ppo_jax.Sweep("Pendulum-v1", settings={"network": Mine})).configs
+    assert config.settings["network.activation"] == "gelu"
+    assert ppo_jax.PPO.for_env("Pendulum-v1").network.activation == "relu"
+
+
+def test_replace_checks_its_values_and_keeps_the_budget():
+    ppo = make("CartPole-v1")
+    assert (
+        ppo.replace(num_envs=16).total_steps == ppo.replace(total_steps="1280").total_steps == 1280
+    )
+    assert jax.jit(lambda x: x.replace(num_envs=16).total_updates)(ppo) == 5
+    assert ppo.replace(anneal_lr=False, loss="a2c") == make(
+        "CartPole-v1", anneal_lr=False, loss="a2c"
+    )
+    for bad in ({"entropy_in": "rewards"}, {"gamma": 2}, {"num_minibatches": 7}, {"gama": 1}):
+        with pytest.raises(ppo_jax.InputError, match=next(iter(bad))):
+            ppo.replace(**bad)
+
+
+def test_a_subclass_of_ppo_builds_itself():
+    class MyPPO(ppo_jax.PPO):
+        gamma = 0.5
+        mine: float = 1.0
+
+    ppo = MyPPO.for_env("CartPole-v1", preset="none", mine=2)
+    assert (type(ppo), ppo.gamma, ppo.mine) == (MyPPO, 0.5, 2)
+
+
+def test_a_part_can_be_passed_with_its_settings():
+    given = make_plan(
+        sweep(loss=ppo_jax.KLPenalty(c_kl=3.0), wrapper=[ppo_jax.FrameStack(frames=2)])
+    )
+    typed = {"loss.c_kl": 3, "wrapper.frames": 2}
+    assert given.id == make_plan(sweep(loss="kl_penalty", wrapper="frame_stack", **typed)).id
+
+
+def test_powers_of_ten_are_a_list():
+    assert len(plan_of("CartPole-v1 c_entropy=1,1e-1,1e-2").configs) == 3
+    assert len(plan_of("CartPole-v1 c_entropy=1,1e-1").configs) == 2
+
+
+def test_a_range_gives_as_many_points_as_were_asked_for():
+    points = sample({"x": read_range("x", "log(1e-4,1e-2)")}, 2000)
+    assert len({point["x"] for point in points}) == 2000
+    assert len(sample({"x": read_range("x", "int(1,5)")}, 16)) == 5

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ppo_jax.algorithm import policy
+import ppo_jax
 from ppo_jax.envs.facts import FACTS
 from ppo_jax.execution.programs import advance_runs, stack, start_runs
 from ppo_jax.parts import networks
 from ppo_jax.parts.networks import GatedRecurrence
-from ppo_jax.speed import batching, products
+from ppo_jax.speed import products
+from ppo_jax.speed.forms import PLAIN, using_form
 from ppo_jax.speed.keys import stream
 from ppo_jax.speed.recurrence import recur
 from ppo_jax.speed.shuffle import permutations
@@ -119,7 +120,7 @@ def test_minatar_observations_are_binary_and_within_their_bound(env):
             observation, state, *_ = task.env.step(key, state, action, task.params)
             return state, (observation.sum(), (observation * (1 - observation)).any())
 
-        return jax.lax.scan(step, task.reset(key)[0], jax.random.split(key, 1000))[1]
+        return jax.lax.scan(step, task.reset(key).env_state, jax.random.split(key, 1000))[1]
 
     ones, is_fractional = jax.jit(jax.vmap(play))(jax.random.split(stream(jax.random.key(0), 0), 8))
     assert ones.max() <= task.observations.most_ones and not is_fractional.any()
@@ -153,18 +154,7 @@ def test_initialisation_has_no_batched_qr_which_can_deadlock():
     assert calls and not any("tensor<7x" in line for line in calls)
 
 
-@pytest.fixture
-def as_on_a_gpu(monkeypatch):
-    def switch():
-        jax.clear_caches()
-        for module in (batching, products, policy):
-            monkeypatch.setattr(module, "on_cpu", lambda: False)
-
-    yield switch
-    jax.clear_caches()
-
-
-def test_the_gpus_form_learns_the_same_and_lowers_for_cuda_without_callbacks(as_on_a_gpu):
+def test_the_gpus_form_learns_the_same_and_lowers_for_cuda_without_callbacks():
     ppos, seeds = stack([make("Breakout-MinAtar")] * 2), np.arange(2)
     states = jax.vmap(start_runs)(ppos, seeds)
 
@@ -172,10 +162,24 @@ def test_the_gpus_form_learns_the_same_and_lowers_for_cuda_without_callbacks(as_
         return jax.jit(jax.vmap(advance_runs, (0, 0, None))).trace(ppos, states, 1)
 
     on_cpu = traced().lower().compile()(ppos, states, 1)[0].learner.weights
-    as_on_a_gpu()
-    program = traced()
+    with using_form("gpu"):
+        program = traced()
     text = program.lower(lowering_platforms=("cuda",)).as_text()
     assert "dot_general" in text and "HIGHEST" in text
     assert not any(word in text for word in ("callback", "stablehlo.sort", "xla_cpu"))
     on_gpu = program.lower().compile()(ppos, states, 1)[0].learner.weights
     np.testing.assert_allclose(flat(on_gpu), flat(on_cpu), atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("env", "settings"),
+    [("CartPole-v1", {"network": "gru", "env.max_steps_in_episode": 5}), ("Breakout-MinAtar", {})],
+)
+def test_the_plain_form_learns_the_same(env, settings):
+    ppo = make(env, **settings)
+    state = ppo_jax.init(ppo, jax.random.key(0))
+    with using_form(PLAIN):
+        plain = ppo_jax.step(ppo, state)[0]
+    np.testing.assert_allclose(
+        flat(plain.learner), flat(ppo_jax.step(ppo, state)[0].learner), atol=2e-5
+    )

@@ -5,37 +5,21 @@ from scipy import stats
 
 import ppo_jax
 from ppo_jax.statistics import estimates
-from ppo_jax.statistics.comparison import against_best, holm
-
-SHAPES = {
-    "normal": lambda random, size: random.normal(size=size),
-    "skewed": lambda random, size: random.lognormal(size=size),
-    "two-peaked": lambda random, size: (
-        5 * (random.random(size) < 0.5) + random.normal(0, 0.3, size)
-    ),
-    "capped": lambda random, size: np.minimum(random.normal(size=size), 0),
-    "pass or fail": lambda random, size: 1.0 * (random.random(size) < 0.5),
-}
+from ppo_jax.statistics.comparison import holm
+from tests import simulations
 
 
 @pytest.mark.parametrize("seeds", [2, 5, 20])
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", simulations.SHAPES)
 def test_equal_settings_get_a_winner_or_loser_at_most_one_time_in_twenty(shape, seeds):
-    """The verdicts against the baseline and the exclusions from the best, taken together."""
-    random, alarms, trials = np.random.default_rng(seeds), 0, 1000
-    for scores in SHAPES[shape](random, (trials, 5, seeds)):
-        table = dict(enumerate(scores))
-        against_baseline = ppo_jax.compare(table, 0)["verdict"]
-        against_top = against_best(table, scores.mean(1).argmax())["verdict"]
-        alarms += bool({"better", "worse"} & {*against_baseline, *against_top})
-    assert alarms / trials <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / trials)
+    assert simulations.false_difference(shape, seeds, 1000) <= 0.05 + 2 * np.sqrt(
+        0.05 * 0.95 / 1000
+    )
 
 
 @pytest.mark.parametrize("shape", ["normal", "skewed", "two-peaked", "capped"])
 def test_one_standard_deviation_is_found_with_thirty_seeds(shape):
-    scores = SHAPES[shape](np.random.default_rng(0), (500, 2, 30))
-    tables = (ppo_jax.compare({"a": a, "b": b + scores.std()}) for a, b in scores)
-    assert np.mean([table["verdict"]["b"] == "better" for table in tables]) >= 0.9
+    assert simulations.power(shape, 30, 500) >= 0.9
 
 
 def test_compare_is_the_paired_t_test():
@@ -54,11 +38,11 @@ def test_holm():
 
 def test_the_four_verdicts():
     random = np.random.default_rng(1)
-    base = random.normal(100, 10, 20)
-    noise = random.normal(size=20)
+    base = random.normal(100, 10, 200)
+    noise = random.normal(size=200)
     noise -= noise.mean()
     scores = {"base": base, "up": base + 9 + noise, "down": base - 9 + noise}
-    scores |= {"same": base + noise, "noisy": base + 30 * noise}
+    scores |= {"same": base + noise, "noisy": base + 90 * noise}
     table = ppo_jax.compare(scores, "base", margin=2)
     assert table["verdict"].tolist() == ["better", "worse", "equivalent", "unresolved"]
 
@@ -80,11 +64,13 @@ def test_an_unfinished_seed_leaves_as_a_pair():
     ("a", "b", "verdict", "note"),
     [
         ([1], [2], "unresolved", "one seed"),
-        ([500] * 5, [500] * 5, "equivalent", "the same on every seed"),
-        ([0] * 5, [0] * 5, "equivalent", "the same on every seed"),
+        ([500] * 5, [500] * 5, "unresolved", "a rare failure is not ruled out"),
+        ([500] * 29, [500] * 29, "equivalent", "the same on every seed"),
+        ([0] * 5, [0] * 5, "unresolved", "the same on every seed"),
+        ([0] * 29, [0] * 29, "equivalent", "the same on every seed"),
         ([29] * 5, [60] * 5, "better", "the same difference"),
         ([29] * 2, [60] * 2, "unresolved", "the same difference"),
-        ([1, np.nan], [np.nan, 2], "unresolved", "no seed"),
+        ([1, np.nan], [np.nan, np.nan], "unresolved", "no seed"),
     ],
 )
 @pytest.mark.filterwarnings("error")
@@ -96,7 +82,7 @@ def test_degenerate_scores_get_a_plain_statement(a, b, verdict, note):
 @pytest.mark.parametrize(
     ("scores", "baseline"),
     [
-        ({"a": [1, 2], "b": [1]}, "a"),
+        ({"a": [1, 2], "b": [[1]]}, "a"),
         ({"a": [1], "b": [np.inf]}, "a"),
         ({"a": [1]}, "c"),
         ({}, None),

@@ -1,8 +1,10 @@
+import errno
 import json
 import math
 import os
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 from pytest import approx
 
 import ppo_jax
-from ppo_jax.config import ppo
+from ppo_jax.execution import allowance
 from ppo_jax.execution.devices import Hardware, find_hardware
 from ppo_jax.execution.layout import choose_width
 from ppo_jax.execution.runner import job_for_sweep
@@ -21,17 +23,12 @@ from ppo_jax.results.plans import Config
 from ppo_jax.settings.declare import settings_of
 from ppo_jax.sweeps import origins
 from ppo_jax.sweeps.planning import make_plan
-from ppo_jax.usercode.references import source_digest
 from tests import probes
-from tests.helpers import ROOT, finish, fit, flat, make, start, stop_after_chunks, sweep, words
+from tests.helpers import ROOT, finish, fit, flat, make, run, start, stop_after_chunks, sweep, words
 
 COLUMNS = (
     "status steps train_return eval_return eval_length greedy_return entropy_nats entropy_bits"
 )
-
-
-def run(*arguments, **options):
-    return ppo_jax.run(*arguments, progress=False, **options)
 
 
 def test_the_main_job(cli, tmp_path):
@@ -47,7 +44,7 @@ def test_the_main_job(cli, tmp_path):
     assert len(runs) == 12 and (runs["status"] == "done").all() and (runs["steps"] == 1280).all()
     assert runs["entropy_bits"].to_numpy() == approx(runs["entropy_nats"].to_numpy() / math.log(2))
     manifest = json.loads((folder / "manifest.json").read_text())
-    assert manifest["format_version"] == 1
+    assert manifest["format_version"] == 2
     assert manifest["trained_with"][0]["versions"]["jax"] == jax.__version__
     assert manifest["plans"][0]["configs"][0]["settings"]["gae_lambda"] == 0.95
     (folder / "runs.csv").unlink()
@@ -137,22 +134,23 @@ def test_growing_trains_only_what_is_missing_and_keeps_settings_apart(trained, t
 
 
 def test_a_folders_defaults_outrank_todays(trained, monkeypatch):
-    declared = ppo.resolver_for().core["gamma"]
+    declared = ppo_jax.PPO.settings()["gamma"]
     monkeypatch.setitem(settings_of(ppo_jax.PPO), "gamma", replace(declared, default=0.5))
     same = sweep({"c_entropy": [0, 0.01]})
     assert make_plan(same).configs[0].settings["gamma"] == 0.5
-    assert make_plan(same, trained.plans).id == trained.plans[0].id
+    assert make_plan(same, Folder(trained.path)).id == trained.plans[0].id
 
 
-def test_a_setting_added_later_reads_as_its_default(trained):
+def test_a_setting_added_later_reads_as_its_default(trained, tmp_path):
     (plan,) = trained.plans
     older = [
         Config(c.env, {k: v for k, v in c.settings.items() if k != "target_kl"})
         for c in plan.configs
     ]
     then = replace(plan, configs=older)
-    assert make_plan(sweep({"c_entropy": [0, 0.01]}), [then]).id == then.id
-    changed = make_plan(sweep({"c_entropy": [0]}, target_kl=0.1), [then])
+    Folder(tmp_path).add_plans([then])
+    assert make_plan(sweep({"c_entropy": [0, 0.01]}), Folder(tmp_path)).id == then.id
+    changed = make_plan(sweep({"c_entropy": [0]}, target_kl=0.1), Folder(tmp_path))
     assert changed.configs[0].settings["target_kl"] == 0.1
 
 
@@ -164,29 +162,6 @@ def test_runs_from_other_libraries_are_flagged(trained, tmp_path, monkeypatch):
         run(sweep({"c_entropy": [0, 0.01]}, 6), folder)
     with pytest.warns(UserWarning, match=r"9\.9 \(6 runs\)"):
         assert ppo_jax.load(folder).details["versions"][5]["optax"] == "9.9"
-
-
-def test_a_users_file_trains_and_an_edit_is_flagged_and_reading_never_imports_it(cli, tmp_path):
-    file = tmp_path / "my env.py"
-    file.write_text("from tests.probes import Bandit\nclass Mine(Bandit):\n    pass\n")
-    command = "run", "my env.py:Mine", *words(), "--out", "a", "--no-report"
-    assert cli(*command).code == 0
-    assert ppo_jax.load_policy("a").act(np.ones(1))[0] in (0, 1)
-    file.write_text(file.read_text() + "# changed\n")
-    assert "different versions of my env.py:Mine" in cli(*command).err
-    file.write_text("raise SystemExit(9)")
-    assert cli("status", "a").code == cli("export", "a").code == 0
-
-
-@pytest.mark.parametrize("decorator", ["", " @property\n", " @jax.jit\n"])
-def test_an_edit_to_a_class_in_a_notebook_changes_its_version(decorator):
-    def version(factor, blank_lines=0):
-        cell = "\n" * blank_lines + f"class Mine(ppo_jax.Loss):\n{decorator} def f(self, terms):\n"
-        names = {"__name__": "no_file", "ppo_jax": ppo_jax, "jax": jax}
-        exec(f"{cell}  return (lambda: {factor} * terms.log_prob)()", names)
-        return source_digest(names["Mine"])
-
-    assert version(1) == version(1, blank_lines=3) != version(2)
 
 
 def test_a_notebooks_class_is_explained_to_another_process(cli):
@@ -240,7 +215,7 @@ def test_blocks_spread_over_several_devices(tmp_path, trained):
         "import jax; jax.config.update('jax_num_cpu_devices', 2)\n"
         "from ppo_jax.execution.trainer import Trainer\n"
         "finish = Trainer._finish\n"
-        "Trainer._finish = lambda t: (print(f'on <{t._state.key.device.id}>'), finish(t))"
+        "Trainer._finish = lambda t, x: (print(f'on <{t._state.key.device.id}>'), finish(t, x))"
     )
     command = "run", "CartPole-v1", "--seeds", 6, *words(), "--out", tmp_path, "--no-report"
     output = finish(start(*command, "--device", "cpu", before=spy))
@@ -265,3 +240,42 @@ def test_step_counts_pass_two_to_the_31(tmp_path):
     assert (results.runs["steps"] == 2_147_484_672).all()
     last = results.curves().iloc[-1]
     assert last["step"] == 2_147_484_672 and 0 <= last["current_learning_rate"] < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        (
+            "0::/job/step",
+            {"job/memory.max": "1000", "job/step/memory.max": "max", "job/cpu.max": "50 100"},
+        ),
+        (
+            "4:memory:/job\n3:cpu,cpuacct:/",
+            {
+                "memory/job/memory.limit_in_bytes": "1000",
+                "cpu/cpu.cfs_quota_us": "100",
+                "cpu/cpu.cfs_period_us": "100",
+            },
+        ),
+    ],
+)
+def test_memory_and_cores_follow_the_cgroup(membership, files, tmp_path, monkeypatch):
+    for name, text in (files | {"membership": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(allowance, "MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(allowance, "CGROUPS", tmp_path)
+    hardware = find_hardware("cpu")
+    assert (len(hardware.workers), hardware.bytes_a_worker) == (1, 800)
+
+
+def test_a_read_only_disk_gets_a_message(tmp_path, cli, monkeypatch):
+    stop_after_chunks(sweep({"c_entropy": [0, 0.01]}), tmp_path / "a", 1)
+
+    def refuse(*_, **__):
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+
+    for name in ("mkdir", "unlink", "replace"):
+        monkeypatch.setattr(Path, name, refuse)
+    outcome = cli("resume", "a")
+    assert outcome.code == 1 and "Read-only file system" in outcome.err

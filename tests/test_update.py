@@ -1,3 +1,4 @@
+import distrax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,21 +6,15 @@ import pytest
 from pytest import approx
 
 import ppo_jax
-from ppo_jax.algorithm import normalize, update
-from ppo_jax.algorithm.advantages import with_advantages
-from ppo_jax.algorithm.objective import objective, standardized, value_loss
-from ppo_jax.algorithm.policy import policy_and_values
-from ppo_jax.algorithm.records import Batch, Losses, PolicyTerms
-from ppo_jax.algorithm.rollout import collect
-from ppo_jax.envs.actions import LOG_STD_ABOVE, Choices
-from ppo_jax.parts.losses import A2C, Clipped, KLPenalty
+from ppo_jax import A2C, Clipped, KLPenalty, Moments, Terms
+from ppo_jax.algorithm import update
+from ppo_jax.algorithm.networks import BOTH, run_networks
+from ppo_jax.algorithm.objective import objective, standardized
+from ppo_jax.algorithm.records import StepMetrics
+from ppo_jax.parts.distributions import LOG_STD_ABOVE
+from ppo_jax.settings.contract import Caller
 from tests import probes
-from tests.helpers import fit, fit_all, flat, make, vmapped
-
-
-def first_batch(ppo, state):
-    actors, rollout = collect(ppo, state.learner.weights, state.actors, jax.random.key(1))
-    return with_advantages(ppo, state.learner, actors, rollout, 0.0)[1], rollout
+from tests.helpers import first_batch, fit, fit_all, flat, make, record, stage, vmapped
 
 
 @pytest.mark.parametrize(
@@ -46,10 +41,12 @@ def test_one_step_of_ppo_has_the_gradient_of_a2c():
     @jax.jit
     def gradients():
         state = ppo_jax.init(ppo, jax.random.key(0))
-        batch, rollout = first_batch(ppo, state)
+        batch = first_batch(ppo, state)
 
         def loss(weights, part):
-            return objective(ppo.replace(loss=part), weights, batch, rollout.memory, 0.01)[0]
+            return objective(
+                ppo.replace(loss=part), state.learner.replace(weights=weights), batch, stage(0.01)
+            )[0]
 
         parts = Clipped(), A2C(), KLPenalty()
         return [jax.grad(loss)(state.learner.weights, part) for part in parts]
@@ -60,13 +57,13 @@ def test_one_step_of_ppo_has_the_gradient_of_a2c():
 
 
 def test_the_losses_on_known_ratios():
-    choices = Choices(counts=(2,))
-    terms = PolicyTerms(
+    terms = record(
+        Terms,
         ratio=jnp.array([1.5, 1.5, 0.5, 0.5]),
         log_prob=jnp.full(4, -2.0),
         advantage=jnp.array([1.0, -1, 1, -1]),
-        policy=choices.distribution(jnp.log(jnp.array([0.75, 0.25]))),
-        old_policy=choices.distribution(jnp.zeros(2)),
+        policy=distrax.Categorical(jnp.log(jnp.array([0.75, 0.25]))),
+        old_policy=distrax.Categorical(jnp.zeros(2)),
         clip_eps=0.2,
     )
     assert Clipped()(terms) == approx(np.array([-1.2, 1.5, -0.5, 0.8]))
@@ -76,9 +73,9 @@ def test_the_losses_on_known_ratios():
 
 
 def test_the_value_loss_is_half_the_squared_error():
-    batch = Batch(*[None] * 5, value=0.0, advantage=None, target=3.0)
-    assert value_loss(make("CartPole-v1"), 1.0, batch) == 2
-    assert value_loss(make("CartPole-v1", clip_value=True), 1.0, batch) == approx(2.8**2 / 2)
+    terms = record(Terms, value=1.0, old_value=0.0, target=3.0, clip_eps=0.2)
+    assert Clipped().value_loss(terms) == 2
+    assert Clipped().value_loss(terms._replace(clip_value=True)) == approx(2.8**2 / 2)
 
 
 def test_updating_after_every_step_learns_and_never_clips():
@@ -101,10 +98,9 @@ def test_memory_is_cleared_when_an_episode_ends(end):
     @jax.jit
     def play():
         state = ppo_jax.init(ppo, jax.random.key(0))
-        batch, rollout = first_batch(ppo, state)
-        weights = state.learner.weights
-        again = policy_and_values(ppo, weights, batch.observation, rollout.memory, batch.starts)
-        return rollout.policy, batch.value, *again
+        batch = first_batch(ppo, state)
+        again = run_networks(ppo, state.learner.weights, batch.inputs, BOTH).heads
+        return batch.outputs, batch.value, again["actor"].result, again["critic"].result
 
     for outputs in play():
         np.testing.assert_allclose(outputs[5:15], outputs[:10], atol=1e-7)
@@ -112,13 +108,12 @@ def test_memory_is_cleared_when_an_episode_ends(end):
 
 
 def test_continuous_actions_are_clipped_for_the_environment_alone():
-    task = make(probes.Echo).task
-    policy = task.actions.policy(jnp.zeros(1), jnp.zeros(1), None)
-    state = task.reset(jax.random.key(0))[0]
+    task = make(probes.Echo, rescale_actions=False).task
+    situation, outputs = task.reset(jax.random.key(0)), jnp.zeros(2)
     for draw, given in [(3.0, 2), (1.0, 1)]:
-        sample = task.actions.sample(policy, jnp.array([draw]))
-        assert task.step(jax.random.key(0), state, sample).reward == given
-    assert task.actions.distribution(policy).log_prob(jnp.array([3.0])) == approx(-5.418939)
+        sample = ppo_jax.Gaussian().sample(outputs, jnp.array([draw]), task.actions, None)
+        assert task.step(jax.random.key(0), situation, sample)[1].score == given
+    assert ppo_jax.Gaussian()(outputs, task.actions).log_prob(jnp.array([3.0])) == approx(-5.418939)
 
 
 def test_log_std_stays_within_its_bounds():
@@ -126,14 +121,14 @@ def test_log_std_stays_within_its_bounds():
     ppo = make(probes.Echo, normalize_advantages=False, **settings)
     metrics = fit(ppo, 2500)[1]
     assert metrics.gradient_steps.sum() == 10_000
-    assert 0.99 * LOG_STD_ABOVE < np.log(metrics.action_std.max()) <= LOG_STD_ABOVE + 1e-5
+    assert 0.99 * LOG_STD_ABOVE < np.log(metrics.action_std.max() / 2) <= LOG_STD_ABOVE + 1e-5
 
 
 def test_target_kl_stops_an_update_and_nan_harms_no_neighbour():
     ppos = vmapped(
         make("CartPole-v1"),
         target_kl=[1e-12, np.inf, 1e9, np.inf],
-        learning_rate=[1e-3, 1e-3, 1e-3, np.nan],
+        learning_rate=[1e-3, 1e-3, 1e-3, jnp.float32(np.nan)],
     )
     states, metrics = fit_all(ppos, 1)
     stopped, unlimited, never_reached, _ = (
@@ -145,7 +140,7 @@ def test_target_kl_stops_an_update_and_nan_harms_no_neighbour():
 
     # Adam's first step moves no weight by more than the learning rate.
     start = ppo_jax.init(make("CartPole-v1"), jax.random.key(0)).learner
-    adam = stopped.optimizer[1]
+    adam = stopped.optimizer[0]
     moved = flat(stopped.weights) - flat(start.weights)
     gradient = 10 * flat(adam.mu)
     assert adam.count == 1
@@ -153,15 +148,22 @@ def test_target_kl_stops_an_update_and_nan_harms_no_neighbour():
 
 
 def test_the_gradient_is_clipped_by_its_global_norm():
-    optimizer = update.optimizer(make("CartPole-v1", max_grad_norm=1))
-    state = optimizer.update(jnp.array([3.0, 4.0]), optimizer.init(jnp.zeros(2)))[1]
-    assert state[1].mu == approx(0.1 * np.array([0.6, 0.8]))
+    ppo = make("CartPole-v1", optimizer="sgd", learning_rate=1, num_epochs=1, num_minibatches=1)
+    start = flat(ppo_jax.init(ppo, jax.random.key(0)).learner.weights)
+    states = fit_all(vmapped(ppo, max_grad_norm=[np.inf, 0.1]), 1)[0]
+    whole, clipped = (
+        flat(jax.tree.map(lambda x, i=i: x[i], states.learner.weights)) - start for i in (0, 1)
+    )
+    assert np.linalg.norm(whole) > 1
+    assert clipped == approx(0.1 * whole / np.linalg.norm(whole), abs=1e-6)
 
 
 def test_an_epoch_uses_each_sample_once_and_logs_the_mean_of_its_minibatches(monkeypatch):
-    def spy(ppo, weights, minibatch, memory, c_entropy):
+    def spy(ppo, learner, minibatch, stage):
         seen = minibatch.target
-        return 0.0, Losses(seen.sum(), (seen**2).sum(), 0.0, (seen == 0).any() * 1.0, 0.0)
+        return 0.0, StepMetrics(
+            seen.sum(), (seen**2).sum(), 0.0, (seen == 0).any() * 1.0, 0.0, 0, {}
+        )
 
     monkeypatch.setattr(update, "objective", spy)
     ppo = make("CartPole-v1", num_epochs=1, num_minibatches=4)
@@ -169,9 +171,9 @@ def test_an_epoch_uses_each_sample_once_and_logs_the_mean_of_its_minibatches(mon
     @jax.jit
     def logged():
         state = ppo_jax.init(ppo, jax.random.key(0))
-        batch, rollout = first_batch(ppo, state)
+        batch = first_batch(ppo, state)
         batch = batch._replace(target=jnp.arange(64.0).reshape(16, 4))
-        return update.update(ppo, state.learner, batch, rollout.memory, 0, 0, state.key)[1]
+        return update.update(ppo, state.learner, batch, stage(), Caller())[1]
 
     losses = logged()
     assert losses.clip_fraction == 0.25
@@ -181,9 +183,9 @@ def test_an_epoch_uses_each_sample_once_and_logs_the_mean_of_its_minibatches(mon
 
 def test_running_moments_equal_those_of_all_the_data():
     data = np.random.default_rng(0).normal(100, 2, (3, 8, 4, 2)).astype(np.float32)
-    moments = normalize.no_moments((2,))
+    moments = Moments.none((2,))
     for rollout in data:
-        moments = normalize.merge(moments, rollout)
+        moments = moments.add(rollout)
     assert moments.mean == approx(data.mean((0, 1, 2)), rel=1e-5)
     assert moments.variance == approx(data.var((0, 1, 2)), rel=1e-3)
 

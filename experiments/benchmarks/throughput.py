@@ -20,7 +20,7 @@ from timing import header, interleaved, ratio, row, seconds
 from workloads import WORKLOADS, Workload, named
 
 import ppo_jax
-from ppo_jax.algorithm.policy import matmul_precision
+from ppo_jax.algorithm.networks import matmul_precision
 from ppo_jax.execution.devices import find_hardware
 
 COLUMNS = [

@@ -1,14 +1,25 @@
 """A policy head and a value head, each on its own trunk or both on one."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax import Array
 
-from ppo_jax.envs.actions import Actions
+from ppo_jax.algorithm.records import Memory
+from ppo_jax.errors import InputError
 from ppo_jax.parts.layers import Dense
 from ppo_jax.parts.networks import Network
+from ppo_jax.settings.contract import Caller
+
+
+class Head(NamedTuple):
+    """What the actor or the critic gave on S sequences of L steps."""
+
+    result: Array  # the policy's outputs [L, S, P], or the values [L, S]
+    features: Array  # [L, S, F]
+    memories: Array  # [L, S, M] after each step
 
 
 class Trunk(nn.Module):
@@ -17,54 +28,58 @@ class Trunk(nn.Module):
     network: Network
 
     @nn.compact
-    def __call__(
-        self, observation: Any, memory: jax.Array, starts: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
+    def __call__(self, observation: Any, memory: Array, starts: Array) -> tuple[Array, Array]:
+        """Features [L * S, F] and memories [L, S, M]."""
         rows = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), observation)
-        return self.network.unroll(rows, memory, starts)
+        call, method = Caller(), "features"
+        memories = jnp.zeros((*starts.shape, self.network.memory_size), jnp.float32)
+        if self.network.memory_size or self.network.definer("unroll") is not Network:
+            method, like = "unroll", (..., memories)
+            features, memories = call(self.network, method, rows, memory, starts, like=like)
+        else:
+            features = call(self.network, method, rows)
+        if getattr(features, "shape", ())[:-1] != (starts.size,):
+            raise InputError(
+                f"{type(self.network).__name__}.{method} must return features of shape "
+                f"({starts.size}, any), but returned shape {getattr(features, 'shape', features)}."
+            )
+        for name, value in call.metrics.items():
+            self.sow("metrics", name, value)
+        return features.astype(jnp.float32), memories
 
 
 class ActorCritic(nn.Module):
-    """Reads observations [time, batch, ...], memory [batch, memory] and starts [time, batch].
-
-    `act` and `value` also return the memory after each step, [time, batch, memory].
-    """
-
     network: Network
-    actions: Actions
+    num_outputs: int
+    num_constants: int
 
     def setup(self) -> None:
         self.actor = Trunk(self.network)
         self.critic = self.actor if self.network.shared else Trunk(self.network)
-        self.policy_head = Dense(self.actions.network_outputs, gain=0.01)
+        self.policy_head = Dense(self.num_outputs, gain=0.01)
         self.value_head = Dense(1, gain=1.0)
-        size = self.actions.free_parameters
-        self.free = self.param("free", nn.initializers.zeros, size, jnp.float32) if size else None
-
-    def act(
-        self, observation: Any, mask: jax.Array | None, memory: jax.Array, starts: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        """The policy's parameters, [time, batch, size]."""
-        features, memories = self.actor(observation, memory, starts)
-        return self._policy(features, mask, starts), memories
-
-    def value(
-        self, observation: Any, memory: jax.Array, starts: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        """[time, batch]"""
-        features, memories = self.critic(observation, memory, starts)
-        return self.value_head(features).reshape(starts.shape), memories
+        if self.num_constants:
+            zeros = nn.initializers.zeros
+            self.constants = self.param("policy_constants", zeros, self.num_constants, jnp.float32)
 
     def __call__(
-        self, observation: Any, mask: jax.Array | None, memory: Any, starts: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        """Policy and value at once, from the pair of memories. A shared trunk runs once."""
-        features, _ = self.actor(observation, memory.actor, starts)
-        policy = self._policy(features, mask, starts)
-        if not self.network.shared:
-            features, _ = self.critic(observation, memory.critic, starts)
-        return policy, self.value_head(features).reshape(starts.shape)
+        self, observation: Any, memory: Memory, starts: Array, heads: tuple[str, ...]
+    ) -> dict[str, Head]:
+        """Reads observations [L, S, ...], memory [S, M] and starts [L, S].
 
-    def _policy(self, features: jax.Array, mask: jax.Array | None, starts: jax.Array) -> jax.Array:
-        outputs = self.policy_head(features).reshape(*starts.shape, -1)
-        return self.actions.policy(outputs, self.free, mask)
+        `heads` names the actor, the critic or both. A shared trunk runs once.
+        """
+        found: dict[str, Head] = {}
+        for name in heads:
+            if not (found and self.network.shared):
+                features, memories = getattr(self, name)(observation, getattr(memory, name), starts)
+            result = self._policy(features) if name == "actor" else self.value_head(features)[:, 0]
+            result, own = (x.reshape(starts.shape + x.shape[1:]) for x in (result, features))
+            found[name] = Head(result, own, memories)
+        return found
+
+    def _policy(self, features: Array) -> Array:
+        outputs = self.policy_head(features)
+        if not self.num_constants:
+            return outputs
+        return jnp.concatenate([outputs, jnp.tile(self.constants, (len(outputs), 1))], -1)

@@ -1,94 +1,89 @@
-"""How much better each action was than expected."""
+"""Turns a rollout into a batch to learn from: values, the training reward, and advantages."""
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from ppo_jax.algorithm import normalize
-from ppo_jax.algorithm.policy import for_learning, values
-from ppo_jax.algorithm.records import Actors, Batch, Learner, Rollout, Weights
+from ppo_jax.algorithm.networks import CRITIC, compact, one_step, run_networks
+from ppo_jax.algorithm.policy import policy_at
+from ppo_jax.algorithm.records import Actors, Batch, Learner, Memory, Rollout, Stage, Weights
+from ppo_jax.algorithm.views import experience_of, terms_of, with_own_key
 from ppo_jax.config.ppo import PPO
 from ppo_jax.envs.observations import Packed
-
-
-def gae(
-    reward: Array,
-    value: Array,
-    next_value: Array,
-    terminated: Array,
-    truncated: Array,
-    gamma: Array | float,
-    gae_lambda: Array | float,
-) -> Array:
-    """Generalised advantage estimates. All arrays are [T, ...].
-
-        delta_t = r_t + gamma V(s') (1 - terminated_t) - V(s_t)
-        A_t     = delta_t + gamma lambda A_{t+1} (1 - ended_t)
-
-    `next_value` is V(s'), of the state that the step led to before any reset.
-    """
-    delta = reward + gamma * jnp.where(terminated, 0.0, next_value) - value
-    decay = jnp.where(terminated | truncated, 0.0, gamma * gae_lambda)
-
-    def backwards(later: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
-        advantage = now[0] + now[1] * later
-        return advantage, advantage
-
-    return jax.lax.scan(backwards, jnp.zeros_like(delta[0]), (delta, decay), reverse=True)[1]
+from ppo_jax.parts.records import Experience
+from ppo_jax.settings.contract import Caller
+from ppo_jax.speed.rare import where_needed
 
 
 def with_advantages(
-    ppo: PPO, learner: Learner, actors: Actors, rollout: Rollout, c_entropy: Array
-) -> tuple[Array, Batch]:
-    """Run the critic over a rollout. Also gives its memory [B, M] for the next one."""
-    weights, observation = learner.weights, for_learning(ppo, rollout.observation)
-    value, memories = values(ppo, weights, observation, rollout.memory.critic, rollout.starts)
-    last_value = _value_now(ppo, weights, actors.observation, memories[-1])
-    next_value = jnp.concatenate([value[1:], last_value[None]])
-    if ppo.bootstrap_timeouts:
-        next_value = _with_cut_off_values(ppo, weights, rollout, memories, next_value)
-    terminated = rollout.terminated if ppo.bootstrap_timeouts else rollout.ended
+    ppo: PPO, learner: Learner, actors: Actors, rollout: Rollout, stage: Stage, call: Caller
+) -> tuple[Batch, Experience, Array]:
+    """Run the critic over a rollout that left the environments as `actors`.
 
-    log_prob = ppo.task.actions.distribution(rollout.policy).log_prob(rollout.sample)
-    reward = normalize.scale_rewards(ppo, learner, rollout.reward)
-    if ppo.entropy_in == "reward":
-        reward = reward - c_entropy * log_prob  # its mean over actions is c times the entropy
-    advantage = gae(
-        reward, value, next_value, terminated, rollout.truncated, ppo.gamma, ppo.gae_lambda
-    )
-    batch = Batch(
-        observation=observation,
-        starts=rollout.starts,
-        policy=rollout.policy,
-        sample=rollout.sample,
-        log_prob=log_prob,
-        value=value,
-        advantage=advantage,
-        target=advantage + value,
-    )
-    return memories[-1], batch
-
-
-def _value_now(ppo: PPO, weights: Weights, observation: Packed, memory: Array) -> Array:
-    """[B] Values of observations [B, ...] that continue an episode."""
-    one_step = jax.tree.map(lambda leaf: leaf[None], observation)
-    return values(ppo, weights, one_step, memory, jnp.zeros((1, ppo.num_envs), bool))[0][0]
-
-
-def _with_cut_off_values(
-    ppo: PPO, weights: Weights, rollout: Rollout, memories: Array, next_value: Array
-) -> Array:
-    """Put the value of the final observation into `next_value` [T, B] wherever time ran out.
-
-    Time limits are rare, so each round values just the first one left in every environment.
+    Returns:
+        The batch [T, B], the same as parts see it, and the critic's next memory [B, M].
     """
-    envs, times = jnp.arange(ppo.num_envs), jnp.arange(ppo.rollout_length)[:, None]
+    weights, inputs, outcome = learner.weights, rollout.inputs, rollout.outcome
+    observation = compact(ppo, inputs.observation)
+    features = ppo.task.observations.features(observation)
+    critic = run_networks(ppo, weights, inputs, CRITIC, features).heads["critic"]
+    batch = Batch(
+        inputs=inputs,
+        compact_observation=observation,
+        next_observation=outcome.final_observation,
+        outputs=rollout.outputs,
+        sample=rollout.sample,
+        log_prob=policy_at(ppo, rollout.outputs, inputs.observation).log_prob(rollout.sample),
+        reward=normalize.scale_rewards(ppo, learner, outcome.reward),
+        terminated=outcome.terminated if ppo.bootstrap_timeouts else outcome.ended,
+        value=critic.result,
+        advantage=None,  # type: ignore[arg-type]
+        target=None,  # type: ignore[arg-type]
+    )
+    if ppo.entropy_in == "reward":
+        batch = batch._replace(reward=batch.reward + _bonus(ppo, weights, batch, stage, call))
 
-    def value_first(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        left, next_value = carry
-        first = left.argmax(0)
-        final = jax.tree.map(lambda x: x[first, envs], (rollout.final_observation, memories))
-        valued = left & (times == first[None])
-        return left & ~valued, jnp.where(valued, _value_now(ppo, weights, *final)[None], next_value)
+    next_value = _next_values(ppo, weights, actors, rollout, batch.value, critic.memories)
+    experience = experience_of(ppo, weights, batch, next_value, outcome.truncated, stage)
+    for index, (extension, own) in enumerate(zip(ppo.extension, learner.extensions, strict=True)):
+        given = own.params, own.state, with_own_key(experience, 2 + index)
+        experience = experience._replace(reward=call(extension, "reward", *given, like=batch.value))
+    like = batch.value, batch.value
+    advantage, target = call(ppo.advantage, "__call__", with_own_key(experience, 1), like=like)
 
-    return jax.lax.while_loop(lambda c: c[0].any(), value_first, (rollout.truncated, next_value))[1]
+    batch = batch._replace(reward=experience.reward, advantage=advantage, target=target)
+    chex.assert_shape([batch.log_prob, batch.reward], (ppo.rollout_length, ppo.num_envs))
+    return batch, experience, critic.memories[-1]
+
+
+def _bonus(ppo: PPO, weights: Weights, batch: Batch, stage: Stage, call: Caller) -> Array:
+    """[T, B]"""
+    log_prob = batch.log_prob.ravel()
+    terms = with_own_key(terms_of(ppo, weights, batch, stage, Caller()), 0)
+    terms = terms._replace(
+        ratio=jnp.ones_like(log_prob), log_prob=log_prob, policy=terms.old_policy
+    )
+    method = "as_reward" if ppo.bonus.vouches("as_reward", "__call__") else "__call__"
+    return stage.c_entropy * call(ppo.bonus, method, terms, like=log_prob).reshape(
+        batch.value.shape
+    )
+
+
+def _next_values(
+    ppo: PPO, weights: Weights, actors: Actors, rollout: Rollout, value: Array, memories: Array
+) -> Array:
+    """[T, B] The value of where each step led, unless it terminated."""
+
+    def value_of(observation_and_memory: tuple[Packed, Array]) -> Array:
+        observation, memory = observation_and_memory
+        inputs = one_step(observation, jnp.zeros(ppo.num_envs, bool), Memory(memory, memory))
+        return run_networks(ppo, weights, inputs, CRITIC).heads["critic"].result[0]
+
+    last = value_of((actors.situation.observation, memories[-1]))
+    following = jax.lax.concatenate([value[1:], last[None]], 0)
+    if not ppo.bootstrap_timeouts:
+        return following
+    cut_off = rollout.outcome.final_observation, memories
+    return where_needed(rollout.outcome.truncated, value_of, cut_off, following)

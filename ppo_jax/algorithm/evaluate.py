@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.algorithm.policy import weights_of
+from ppo_jax.algorithm.acting import weights_of
 from ppo_jax.algorithm.records import Actors, Evaluation, TrainState, Weights
-from ppo_jax.algorithm.rollout import act, initial_actors
+from ppo_jax.algorithm.rollout import act, draw, initial_actors
 from ppo_jax.config.ppo import PPO
 from ppo_jax.speed.batching import run_by_run
 from ppo_jax.speed.keys import EVALUATION_STREAM, stream
@@ -25,22 +25,24 @@ class Playing(NamedTuple):
     lengths: Array  # [episodes]
 
 
-@jax.jit
 def evaluate(ppo: PPO, state: TrainState | Weights, key: Array) -> Evaluation:
     """Play `eval_episodes` episodes with sampled actions, and as many with the likeliest."""
-    returns, lengths = _play_both(ppo, weights_of(state), key)
-    return Evaluation(eval_return=returns[0], eval_length=lengths[0], greedy_return=returns[1])
+    return play_episodes(ppo, weights_of(state), key)[0]
 
 
+@jax.jit
 @run_by_run
-def _play_both(ppo: PPO, weights: Weights, key: Array) -> tuple[Array, Array]:
-    """In turn, so that each stops with its own last episode."""
+def play_episodes(ppo: PPO, weights: Weights, key: Array) -> tuple[Evaluation, Array]:
+    """Also gives how many episodes never ended, and were cut off."""
     key = stream(key, EVALUATION_STREAM)
-    return jax.lax.map(lambda greedy: _play(ppo, weights, key, greedy), jnp.arange(2))
+    # In turn, so that each stops with its own last episode.
+    ends = jax.lax.map(lambda greedy: _play(ppo, weights, key, greedy), jnp.arange(2))
+    returns, lengths = ends[0].mean(1), ends[1].mean(1, dtype=jnp.float32)
+    return Evaluation(returns[0], lengths[0], returns[1]), (~ends[2]).sum()
 
 
-def _play(ppo: PPO, weights: Weights, key: Array, greedy: Array) -> tuple[Array, Array]:
-    """The mean return and length. `greedy` is 0 or 1.
+def _play(ppo: PPO, weights: Weights, key: Array, greedy: Array) -> tuple[Array, Array, Array]:
+    """[episodes] Returns, lengths and whether each ended. `greedy` is 0 or 1.
 
     Each environment counts for its first episode alone, so short episodes weigh no more than long.
     """
@@ -52,9 +54,9 @@ def _play(ppo: PPO, weights: Weights, key: Array, greedy: Array) -> tuple[Array,
         return jax.random.split(key, (2, episodes))[greedy]
 
     def play(now: Playing) -> Playing:
-        action_key, env_key = jax.random.split(jax.random.fold_in(play_key, now.steps))
-        noise = ppo.task.actions.noise(action_key, (episodes,)) * (1 - greedy)
-        actors, _ = act(ppo, weights, now.actors, noise, env_keys(env_key))
+        key = jax.random.fold_in(play_key, now.steps)
+        draws = draw(ppo, key, (episodes,))._replace(env_keys=env_keys(jax.random.split(key)[1]))
+        actors, _ = act(ppo, weights, now.actors, draws, greedy == 1, with_dropout=False)
         return Playing(
             actors=actors,
             steps=now.steps + 1,
@@ -68,4 +70,4 @@ def _play(ppo: PPO, weights: Weights, key: Array, greedy: Array) -> tuple[Array,
         actors, jnp.int32(0), ~actors.starts, actors.episode_return, actors.episode_length
     )
     end = jax.lax.while_loop(lambda now: ~now.ended.all() & (now.steps < limit), play, start)
-    return end.returns.mean(), end.lengths.mean(dtype=jnp.float32)
+    return end.returns, end.lengths, end.ended

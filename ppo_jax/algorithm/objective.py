@@ -3,49 +3,49 @@
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.algorithm.policy import policy_and_values
-from ppo_jax.algorithm.records import Batch, Losses, Memory, PolicyTerms, Weights
+from ppo_jax.algorithm.divergence import first_not_finite
+from ppo_jax.algorithm.records import Batch, Learner, Stage, StepMetrics
+from ppo_jax.algorithm.views import terms_of, with_own_key
 from ppo_jax.config.ppo import PPO
+from ppo_jax.parts.bonuses import Shannon
+from ppo_jax.settings.contract import Caller
 
 
 def objective(
-    ppo: PPO, weights: Weights, minibatch: Batch, memory: Memory, c_entropy: Array
-) -> tuple[Array, Losses]:
-    """policy loss + c_value * value loss - c_entropy * entropy"""
-    policy, value = policy_and_values(ppo, weights, minibatch.observation, memory, minibatch.starts)
-    distribution = ppo.task.actions.distribution(policy)
-    log_prob = distribution.log_prob(minibatch.sample)
-    log_ratio = log_prob - minibatch.log_prob
-    terms = PolicyTerms(
-        ratio=jnp.exp(log_ratio),
-        log_prob=log_prob,
-        advantage=standardized(minibatch.advantage)
-        if ppo.normalize_advantages
-        else minibatch.advantage,
-        policy=distribution,
-        old_policy=ppo.task.actions.distribution(minibatch.policy),
-        clip_eps=ppo.clip_eps,
-    )
-    losses = Losses(
-        policy_loss=ppo.loss(terms).mean(),
-        value_loss=value_loss(ppo, value, minibatch).mean(),
+    ppo: PPO, learner: Learner, minibatch: Batch, stage: Stage
+) -> tuple[Array, StepMetrics]:
+    """policy loss + c_value * value loss - c_entropy * bonus + the extensions' losses"""
+    call = Caller()
+    if ppo.normalize_advantages:
+        minibatch = minibatch._replace(advantage=standardized(minibatch.advantage))
+    terms = terms_of(ppo, learner.weights, minibatch, stage, call)
+    each = terms.ratio
+
+    losses = {
+        "policy_loss": call(ppo.loss, "__call__", with_own_key(terms, 0), like=each).mean(),
+        "value_loss": call(ppo.loss, "value_loss", with_own_key(terms, 1), like=each).mean(),
+    }
+    total = losses["policy_loss"] + ppo.c_value * losses["value_loss"]
+    if ppo.entropy_in == "loss":
+        bonus = call(ppo.bonus, "__call__", with_own_key(terms, 2), like=each).mean()
+        total -= stage.c_entropy * bonus
+        losses |= {} if type(ppo.bonus) is Shannon else {"bonus": bonus}  # finite with the policy
+    for index, (extension, own) in enumerate(zip(ppo.extension, learner.extensions, strict=True)):
+        given = own.params, own.state, with_own_key(terms, 3 + index)
+        further = call(extension, "loss", *given, like=each, or_scalar=True).mean()
+        losses["extension_loss"] = losses.get("extension_loss", 0) + further
+        total += further
+
+    log_ratio = terms.log_prob - terms.old_log_prob
+    return total, StepMetrics(
+        policy_loss=losses["policy_loss"],
+        value_loss=losses["value_loss"],
         approx_kl=(jnp.expm1(log_ratio) - log_ratio).mean(),
         clip_fraction=(jnp.abs(terms.ratio - 1) > ppo.clip_eps).mean(dtype=jnp.float32),
         grad_norm=jnp.float32(0),  # not known until the gradient is
+        diverged_in=first_not_finite(**losses),
+        custom=call.metrics,
     )
-    total = losses.policy_loss + ppo.c_value * losses.value_loss
-    if ppo.entropy_in == "loss":
-        total -= c_entropy * distribution.entropy().mean()
-    return total, losses
-
-
-def value_loss(ppo: PPO, value: Array, minibatch: Batch) -> Array:
-    """[L, S] Half the squared error."""
-    error = jnp.square(value - minibatch.target)
-    if ppo.clip_value:
-        clipped = minibatch.value + jnp.clip(value - minibatch.value, -ppo.clip_eps, ppo.clip_eps)
-        error = jnp.maximum(error, jnp.square(clipped - minibatch.target))
-    return error / 2
 
 
 def standardized(advantage: Array) -> Array:

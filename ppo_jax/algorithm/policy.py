@@ -1,127 +1,85 @@
-"""Runs the networks on observations."""
+"""From the actor's outputs to a distribution over legal actions, and to samples from it."""
 
-from functools import partial
 from typing import Any
 
+import distrax
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.algorithm import normalize
-from ppo_jax.algorithm.actor_critic import ActorCritic
-from ppo_jax.algorithm.records import Memory, TrainState, Weights
 from ppo_jax.config.ppo import PPO
+from ppo_jax.envs.actions import Choices
 from ppo_jax.envs.observations import Packed
-from ppo_jax.speed.batching import on_cpu
-from ppo_jax.speed.sparse import OnesAt, find_ones
+from ppo_jax.errors import InputError
+from ppo_jax.parts.distributions import independent
+from ppo_jax.settings.contract import Caller
+from ppo_jax.speed.batching import over_envs
 
 
-def initial_weights(ppo: PPO, key: Array) -> Weights:
-    observations = ppo.task.observations
-    blank, starts = observations.blank(1, 1), jnp.ones((1, 1), bool)
-    memory = Memory(no_memory(ppo, 1), no_memory(ppo, 1))
-    variables = _networks(ppo).init(key, observations.features(blank), None, memory, starts)
-    return Weights(variables["params"], normalize.initial_observation_moments(ppo))
+def policy_at(
+    ppo: PPO, outputs: Array, observation: Packed, call: Caller | None = None
+) -> distrax.Distribution:
+    """For `outputs` [..., P] at the observations [..., size] that they were computed from."""
+    actions, name = ppo.task.actions, f"{type(ppo.distribution).__name__}.__call__"
+    policy = (call or Caller())(ppo.distribution, "__call__", outputs, actions)
+    wanted = outputs.shape[:-1], actions.sample_shape
+    given = tuple(tuple(getattr(policy, x, ("?",))) for x in ("batch_shape", "event_shape"))
+    if given != wanted:
+        raise InputError(
+            f"{name} must return a distrax distribution with batch and event shapes {wanted}, "
+            f"but returned a {type(policy).__name__} with {given}. See distrax.Independent."
+        )
+    if (legal := _legal(ppo, observation)) is None:
+        return policy
+    if (logits := logits_of(policy)) is None:
+        raise InputError(f"{name} must return categorical distributions, to take an action mask.")
+    masked = jnp.where(actions.by_choice(legal, False), logits, -jnp.inf)  # type: ignore[attr-defined]
+    return independent(distrax.Categorical(logits=masked), actions)
 
 
-def no_memory(ppo: PPO, *batch: int) -> Array:
-    return jnp.zeros((*batch, ppo.network.memory_size), jnp.float32)
+def logits_of(policy: distrax.Distribution) -> Array | None:
+    """[..., *sample_shape, most options], if the policy is made of categorical distributions."""
+    each = policy.distribution if isinstance(policy, distrax.Independent) else policy
+    return each.logits if isinstance(each, distrax.Categorical) else None
 
 
-def policy_now(
-    ppo: PPO, weights: Weights, observation: Packed, memory: Array, starts: Array
-) -> tuple[Array, Array]:
-    """The policy [B, P] and the actor's next memory [B, M] at observations [B, ...]."""
-    observation = jax.tree.map(lambda leaf: leaf[None], observation)
-    mask = ppo.task.observations.mask(observation)
-    policy, memories = _apply(ppo, weights, "act", observation, mask, memory, starts[None])
-    return policy[0], memories[0]
+def draw_noise(ppo: PPO, key: Array, batch: tuple[int, ...]) -> Array:
+    """All the randomness of a batch of samples."""
+    if _samples_from_noise(ppo):
+        return ppo.distribution.noise(key, batch, ppo.task.actions)
+    return jax.random.split(key, batch)
 
 
-def values(
-    ppo: PPO, weights: Weights, observation: Packed, memory: Array, starts: Array
-) -> tuple[Array, Array]:
-    """Values [T, B] and the critic's memory after each step [T, B, M]."""
-    return _apply(ppo, weights, "value", observation, memory, starts)
-
-
-def policy_and_values(
-    ppo: PPO, weights: Weights, observation: Packed, memory: Memory, starts: Array
-) -> tuple[Array, Array]:
-    """The policy [T, B, P] and values [T, B] at observations [T, B, ...]."""
-    mask = ppo.task.observations.mask(observation)
-    return _apply(ppo, weights, "__call__", observation, mask, memory, starts)
-
-
-def for_learning(ppo: PPO, observation: Packed) -> Any:
-    """Observations [T, B, ...] in the form that the networks read fastest."""
-    most = ppo.task.observations.most_ones
-    if most and ppo.network.reads_sparse and not ppo.normalize_observations and on_cpu():
-        return (find_ones(observation[0], most),)
-    return observation
-
-
-def matmul_precision() -> str:
-    return jax.config.jax_default_matmul_precision or "float32"  # type: ignore[attr-defined]
-
-
-@partial(jax.jit, static_argnames="greedy")
-def select_action(
-    ppo: PPO,
-    state: TrainState | Weights,
-    obs: Any,
-    key: Array,
-    memory: Array | None = None,
-    greedy: bool = False,
-) -> tuple[Any, Array, Array]:
-    """An action for one observation or a batch, its log-probability, and the policy's entropy.
-
-    The action is ready for the environment. A continuous one is clipped to its bounds, and the
-    log-probability is that of the draw before clipping.
-
-    Without `memory` (see `remember`), a recurrent network takes `obs` to begin an episode.
-    """
+def choose(
+    ppo: PPO, outputs: Array, observation: Packed, noise: Array, greedy: Any = False
+) -> Array:
+    """[B, ...] Samples for `outputs` [B, P], or with `greedy` the likeliest actions."""
     actions = ppo.task.actions
-    policy, _ = _read(ppo, state, obs, memory)
-    noise = actions.noise(key, policy.shape[:-1])
-    sample = actions.sample(policy, jnp.zeros_like(noise) if greedy else noise)
-    distribution = actions.distribution(policy)
-    return actions.for_env(sample), distribution.log_prob(sample), distribution.entropy()
-
-
-@jax.jit
-def remember(ppo: PPO, state: TrainState | Weights, obs: Any, memory: Array | None = None) -> Array:
-    """The memory [..., M] to pass with the observation that follows `obs`."""
-    return _read(ppo, state, obs, memory)[1]
-
-
-def weights_of(state: TrainState | Weights) -> Weights:
-    return state if isinstance(state, Weights) else state.learner.weights
-
-
-def _read(
-    ppo: PPO, state: TrainState | Weights, obs: Any, memory: Array | None
-) -> tuple[Array, Array]:
-    """`policy_now` for the environment's own observations, with any leading axes."""
-    packed = ppo.task.observations.pack(obs)
-    batch = packed[0].shape[:-1]
-    starts = jnp.zeros(batch, bool).ravel()
-    memory = no_memory(ppo, *batch) if memory is None else memory
-    packed, memory = jax.tree.map(lambda x: x.reshape(starts.size, x.shape[-1]), (packed, memory))
-    outputs = policy_now(ppo, weights_of(state), packed, memory, starts)
-    return jax.tree.map(lambda x: x.reshape(batch + x.shape[1:]), outputs)
-
-
-def _networks(ppo: PPO) -> ActorCritic:
-    return ActorCritic(ppo.network, ppo.task.actions)
-
-
-def _apply(ppo: PPO, weights: Weights, method: str, observation: Packed, *rest: Any) -> Any:
-    if isinstance(observation[0], OnesAt):
-        features = observation[0]
+    if _samples_from_noise(ppo):
+        noise = noise if greedy is False else jnp.where(greedy, 0, noise)
+        sample = ppo.distribution.sample(outputs, noise, actions, _legal(ppo, observation))
     else:
-        features = ppo.task.observations.features(observation)
-        features = normalize.standardize(features, weights.observation_moments)
-    # Left to itself, a GPU would multiply with 10 bits of precision.
-    with jax.default_matmul_precision(matmul_precision()):
-        return _networks(ppo).apply({"params": weights.params}, features, *rest, method=method)
+        draw = over_envs(lambda row, seen, key: policy_at(ppo, row, seen).sample(seed=key))
+        sample = draw(outputs, observation, noise)
+        if greedy is not False:
+            sample = jnp.where(greedy, policy_at(ppo, outputs, observation).mode(), sample)
+    return sample.astype(actions.blank_sample().dtype)
+
+
+def log_volume(ppo: PPO) -> Array | float:
+    """What an entropy gains, and a log-probability loses, in the environment's units."""
+    actions = ppo.task.actions
+    return 0.0 if isinstance(actions, Choices) else jnp.log(actions.scale).sum()  # type: ignore[attr-defined]
+
+
+def _samples_from_noise(ppo: PPO) -> bool:
+    return ppo.distribution.vouches("sample", "__call__")
+
+
+def _legal(ppo: PPO, observation: Packed) -> Array | None:
+    """[..., options] With no legal option, as in some final states, all count as legal."""
+    actions, mask = ppo.task.actions, ppo.task.observations.mask(observation)
+    if mask is None or not isinstance(actions, Choices):
+        return None
+    table = actions.by_choice(mask, False)
+    return actions.in_a_row(table | ~table.any(-1, keepdims=True))

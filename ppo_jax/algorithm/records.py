@@ -1,7 +1,7 @@
-"""Every record of the algorithm, with its shapes.
+"""Every record of the loop, with its shapes. What parts are given is in parts/records.py.
 
-T is `rollout_length` and B is `num_envs`. P is the size of a policy's parameters: its logits, or
-its means and log standard deviations. M is the size of the memory, 0 unless the network recurs.
+T is `rollout_length` and B is `num_envs`. P is the number of outputs that the policy's distribution
+is made from. M is the size of the memory, 0 unless the network recurs.
 """
 
 from typing import Any, NamedTuple
@@ -10,14 +10,8 @@ from flax import struct
 from jax import Array
 
 from ppo_jax.envs.observations import Packed
-
-
-class Moments(NamedTuple):
-    """A running mean and variance."""
-
-    samples: Array  # []
-    mean: Array  # [...]
-    variance: Array  # [...]
+from ppo_jax.envs.task import Outcome, Situation
+from ppo_jax.parts.moments import Moments
 
 
 class Weights(NamedTuple):
@@ -27,25 +21,31 @@ class Weights(NamedTuple):
     observation_moments: tuple[Moments, ...]  # one for each array of an observation, if normalised
 
 
+class ExtensionState(NamedTuple):
+    params: Any
+    optimizer: Any  # the state of the optimiser of `params`
+    state: Any
+
+
 class Learner(struct.PyTreeNode):
     weights: Weights
-    optimizer: Any  # Adam's state, for all parameters as one vector
-    entropy_rule: Any  # the rule's own state
+    optimizer: Any  # its state
+    entropy_rule: Any  # its state
     return_moments: Moments  # [] of the discounted return, to normalise rewards
+    extensions: tuple[ExtensionState, ...]
 
 
 class Memory(NamedTuple):
-    actor: Array  # [B, M]
-    critic: Array  # [B, M]
+    actor: Array  # [..., M]
+    critic: Array  # [..., M]
 
 
 class Actors(struct.PyTreeNode):
     """The environments, between two rollouts."""
 
-    env_state: Any  # [B, ...]
-    observation: Packed  # [B, ...]
+    situation: Situation  # [B, ...]
     starts: Array  # [B] whether the observation begins an episode
-    memory: Memory
+    memory: Memory  # [B, M]
     episode_return: Array  # [B] so far
     episode_length: Array  # [B] so far
     discounted_return: Array  # [B] so far, to normalise rewards
@@ -61,50 +61,51 @@ class TrainState(struct.PyTreeNode):
     diverged: Array  # [] whether a gradient or weight has ever been NaN or infinite
 
 
+class Stage(NamedTuple):
+    """What holds for the whole of one update. All []."""
+
+    progress: Array  # from 0 to 1 over `total_steps`
+    c_entropy: Array
+    learning_rate: Array
+    key: Array
+
+
+class Inputs(NamedTuple):
+    """What the networks read: S sequences of L steps."""
+
+    observation: Packed  # [L, S, ...]
+    starts: Array  # [L, S] where an episode begins
+    memory: Memory  # [1, S, M] before the first step
+    keys: Array | None = None  # [L, S] for layers that draw random numbers, as dropout does
+
+
 class Rollout(NamedTuple):
-    observation: Packed  # [T, B, ...]
-    starts: Array  # [T, B]
-    memory: Memory  # before the first step
-    policy: Array  # [T, B, P]
+    inputs: Inputs  # [T, B, ...]
+    outputs: Array  # [T, B, P]
     sample: Array  # [T, B, ...] the policy's draw, before any clipping
-    reward: Array  # [T, B] the environment's own
-    terminated: Array  # [T, B]
-    truncated: Array  # [T, B] never together with `terminated`
-    final_observation: Packed  # [T, B, ...] where each step led, before any reset
+    outcome: Outcome  # [T, B, ...]
     episode_return: Array  # [T, B] up to and including each step
     episode_length: Array  # [T, B] likewise
     discounted_return: Array  # [T, B] likewise
-
-    @property
-    def ended(self) -> Array:
-        return self.terminated | self.truncated
 
 
 class Batch(NamedTuple):
     """What the update learns from: S sequences of L steps."""
 
-    observation: Packed  # [L, S, ...]
-    starts: Array  # [L, S]
-    policy: Array  # [L, S, P] that acted
+    inputs: Inputs  # [L, S, ...]
+    compact_observation: Any  # [L, S, ...] the observation, as the networks read it fastest
+    next_observation: Packed  # [L, S, ...]
+    outputs: Array  # [L, S, P] of the policy that acted
     sample: Array  # [L, S, ...]
     log_prob: Array  # [L, S]
+    reward: Array  # [L, S]
+    terminated: Array  # [L, S]
     value: Array  # [L, S]
     advantage: Array  # [L, S]
     target: Array  # [L, S] for the value
 
 
-class PolicyTerms(NamedTuple):
-    """What a Loss can use, for the samples of one minibatch."""
-
-    ratio: Array  # [L, S] new probability over old
-    log_prob: Array  # [L, S] under the new policy
-    advantage: Array  # [L, S] normalised if `normalize_advantages`
-    policy: Any  # the new distrax distribution
-    old_policy: Any  # the one that acted
-    clip_eps: Array | float
-
-
-class Losses(NamedTuple):
+class StepMetrics(NamedTuple):
     """Of one gradient step, or the mean over an update's. All []."""
 
     policy_loss: Array
@@ -112,6 +113,8 @@ class Losses(NamedTuple):
     approx_kl: Array
     clip_fraction: Array
     grad_norm: Array
+    diverged_in: Array  # see Metrics
+    custom: dict[str, Array]
 
 
 class Metrics(struct.PyTreeNode):
@@ -133,10 +136,13 @@ class Metrics(struct.PyTreeNode):
     explained_variance: Array
     advantage_std: Array
     diverged: Array
+    diverged_in: Array  # a place in divergence.QUANTITIES; 0 if all were finite
+    custom: dict[str, Array]  # what parts, layers and the environment's `info` added, by name
     entropy_share: Array | None = None  # discrete actions
     deterministic_share: Array | None = None  # discrete actions
-    action_probability: Array | None = None  # [P] discrete actions
+    action_probability: Array | None = None  # [options] discrete actions
     action_std: Array | None = None  # continuous actions
+    on_bound_share: Array | None = None  # continuous actions
 
 
 class Evaluation(NamedTuple):

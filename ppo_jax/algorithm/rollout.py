@@ -1,24 +1,42 @@
 """Acts in the environments."""
 
+from typing import Any, NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.algorithm.policy import no_memory, policy_now
-from ppo_jax.algorithm.records import Actors, Memory, Rollout, Weights
+from ppo_jax.algorithm.networks import ACTOR, network_keys, no_memory, one_step, run_networks
+from ppo_jax.algorithm.policy import choose, draw_noise
+from ppo_jax.algorithm.records import Actors, Inputs, Rollout, Weights
 from ppo_jax.config.ppo import PPO
+from ppo_jax.speed.batching import over_envs
+
+
+class Draws(NamedTuple):
+    """The randomness of steps, with leading axes [B] or [T, B]."""
+
+    noise: Array
+    env_keys: Array
+    network_keys: Array | None
+
+
+def draw(ppo: PPO, key: Array, shape: tuple[int, ...]) -> Draws:
+    action_key, env_key, network_key = jax.random.split(key, 3)
+    return Draws(
+        draw_noise(ppo, action_key, shape),
+        jax.random.split(env_key, shape),
+        network_keys(ppo, network_key, shape),
+    )
 
 
 def initial_actors(ppo: PPO, keys: Array) -> Actors:
     """One environment for each of `keys` [B]."""
-    env_state, observation = jax.vmap(ppo.task.reset)(keys)
-    memory = no_memory(ppo, len(keys))
     zeros = jnp.zeros(len(keys), jnp.float32)
     return Actors(
-        env_state=env_state,
-        observation=observation,
+        situation=over_envs(ppo.task.reset)(keys),
         starts=jnp.ones(len(keys), bool),
-        memory=Memory(memory, memory),
+        memory=no_memory(ppo, len(keys)),
         episode_return=zeros,
         episode_length=zeros.astype(jnp.int32),
         discounted_return=zeros,
@@ -26,49 +44,45 @@ def initial_actors(ppo: PPO, keys: Array) -> Actors:
 
 
 def collect(ppo: PPO, weights: Weights, actors: Actors, key: Array) -> tuple[Actors, Rollout]:
-    """Take `rollout_length` steps in every environment.
-
-    Only the actor runs in the loop. Values come afterwards, and random numbers before, in bulk.
-    """
-    action_key, env_key = jax.random.split(key)
-    shape = (ppo.rollout_length, ppo.num_envs)
-    drawn_ahead = ppo.task.actions.noise(action_key, shape), jax.random.split(env_key, shape)
-    after, rollout = jax.lax.scan(lambda now, x: act(ppo, weights, now, *x), actors, drawn_ahead)
-    return after, rollout._replace(memory=actors.memory)
+    """Take `rollout_length` steps in every environment. The critic has no part in this."""
+    draws = draw(ppo, key, (ppo.rollout_length, ppo.num_envs))
+    after, rollout = jax.lax.scan(lambda now, row: act(ppo, weights, now, row), actors, draws)
+    memory = jax.tree.map(lambda leaf: leaf[None], actors.memory)
+    inputs = rollout.inputs._replace(memory=memory, keys=draws.network_keys)
+    return after, rollout._replace(inputs=inputs)
 
 
 def act(
-    ppo: PPO, weights: Weights, actors: Actors, noise: Array, env_keys: Array
+    ppo: PPO,
+    weights: Weights,
+    actors: Actors,
+    draws: Draws,
+    greedy: Any = False,
+    with_dropout: bool = True,
 ) -> tuple[Actors, Rollout]:
     """One step in every environment, and its row of the rollout."""
-    policy, memory = policy_now(
-        ppo, weights, actors.observation, actors.memory.actor, actors.starts
-    )
-    sample = ppo.task.actions.sample(policy, noise)
-    step = jax.vmap(ppo.task.step)(env_keys, actors.env_state, sample)
+    observation = actors.situation.observation
+    inputs = one_step(observation, actors.starts, actors.memory, draws.network_keys)
+    actor = run_networks(ppo, weights, inputs, ACTOR, with_dropout=with_dropout).heads["actor"]
+    sample = choose(ppo, actor.result[0], observation, draws.noise, greedy)
+    situation, outcome = ppo.task.step_all(draws.env_keys, actors.situation, sample)
 
     def so_far(total: Array) -> Array:
         return jnp.where(actors.starts, 0, total)
 
     after = Actors(
-        env_state=step.state,
-        observation=step.observation,
-        starts=step.terminated | step.truncated,
-        memory=actors.memory._replace(actor=memory),
-        episode_return=so_far(actors.episode_return) + step.reward,
+        situation=situation,
+        starts=outcome.ended,
+        memory=actors.memory._replace(actor=actor.memories[0]),
+        episode_return=so_far(actors.episode_return) + outcome.score,
         episode_length=so_far(actors.episode_length) + 1,
-        discounted_return=ppo.gamma * so_far(actors.discounted_return) + step.reward,
+        discounted_return=ppo.gamma * so_far(actors.discounted_return) + outcome.reward,
     )
     return after, Rollout(
-        observation=actors.observation,
-        starts=actors.starts,
-        memory=actors.memory,
-        policy=policy,
+        inputs=Inputs(observation, actors.starts, actors.memory),
+        outputs=actor.result[0],
         sample=sample,
-        reward=step.reward,
-        terminated=step.terminated,
-        truncated=step.truncated,
-        final_observation=step.final_observation,
+        outcome=outcome,
         episode_return=after.episode_return,
         episode_length=after.episode_length,
         discounted_return=after.discounted_return,

@@ -4,34 +4,38 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
+from jax import Array
 
-from ppo_jax.algorithm import normalize
+from ppo_jax.algorithm import extending, normalize
 from ppo_jax.algorithm.advantages import with_advantages
-from ppo_jax.algorithm.metrics import measure
-from ppo_jax.algorithm.policy import initial_weights
-from ppo_jax.algorithm.records import Actors, Learner, Metrics, Rollout, TrainState
+from ppo_jax.algorithm.metrics import entropy_level, measure, with_weights_checked
+from ppo_jax.algorithm.networks import initial_weights
+from ppo_jax.algorithm.policy import policy_at
+from ppo_jax.algorithm.records import Actors, Learner, Metrics, Rollout, Stage, TrainState
 from ppo_jax.algorithm.rollout import collect, initial_actors
-from ppo_jax.algorithm.update import optimizer, update
+from ppo_jax.algorithm.update import initial_optimizer, update
 from ppo_jax.config.ppo import PPO
+from ppo_jax.parts.moments import Moments
+from ppo_jax.settings.contract import SCALAR, Caller, strongly_typed
 from ppo_jax.speed.batching import run_by_run
 from ppo_jax.speed.keys import INIT_STREAM, stream
 
 
 @jax.jit
 @run_by_run
-def init(ppo: PPO, key: jax.Array) -> TrainState:
+def init(ppo: PPO, key: Array) -> TrainState:
     """The state before the first update. All of a run's randomness comes from `key`."""
-    weights_key, env_key = jax.random.split(stream(key, INIT_STREAM))
+    weights_key, env_key, extension_key = jax.random.split(stream(key, INIT_STREAM), 3)
     weights = initial_weights(ppo, weights_key)
     learner = Learner(
         weights=weights,
-        optimizer=optimizer(ppo).init(ravel_pytree(weights.params)[0]),
+        optimizer=initial_optimizer(ppo, weights.params),
         entropy_rule=ppo.entropy.init(ppo.c_entropy),
-        return_moments=normalize.no_moments(()),
+        return_moments=Moments.none(),
+        extensions=extending.initial_extensions(ppo, weights, extension_key),
     )
     actors = initial_actors(ppo, jax.random.split(env_key, ppo.num_envs))
-    return TrainState(learner, actors, key, jnp.int32(0), jnp.bool(0))
+    return TrainState(strongly_typed(learner), actors, key, jnp.int32(0), jnp.bool(0))
 
 
 @partial(jax.jit, static_argnames="num_updates")
@@ -40,11 +44,12 @@ def train(ppo: PPO, state: TrainState, num_updates: int) -> tuple[TrainState, Me
     return jax.lax.scan(lambda state, _: step(ppo, state), state, length=num_updates)
 
 
+@jax.jit
 def step(ppo: PPO, state: TrainState) -> tuple[TrainState, Metrics]:
-    """Collect one rollout, then learn from it."""
+    """One update: collect a rollout, then learn from it."""
     rollout_key, update_key = jax.random.split(stream(state.key, state.updates))
     actors, rollout = collect(ppo, state.learner.weights, state.actors, rollout_key)
-    progress = jnp.minimum(state.updates / ppo.total_updates, 1.0)
+    progress = jnp.minimum(state.updates / ppo.total_updates, 1.0).astype(jnp.float32)
     learner, memory, metrics = learn(ppo, state.learner, actors, rollout, progress, update_key)
     actors = actors.replace(memory=actors.memory._replace(critic=memory))
     diverged = state.diverged | metrics.diverged
@@ -54,26 +59,24 @@ def step(ppo: PPO, state: TrainState) -> tuple[TrainState, Metrics]:
 
 @run_by_run
 def learn(
-    ppo: PPO,
-    learner: Learner,
-    actors: Actors,
-    rollout: Rollout,
-    progress: jax.Array,
-    key: jax.Array,
-) -> tuple[Learner, jax.Array, Metrics]:
-    """One PPO update, and the critic's memory [B, M]. `progress` runs from 0 to 1."""
-    c_entropy = ppo.entropy.coefficient(ppo.c_entropy, progress, learner.entropy_rule)
-    learning_rate = ppo.learning_rate * (1 - progress if ppo.anneal_lr else jnp.float32(1))
+    ppo: PPO, learner: Learner, actors: Actors, rollout: Rollout, progress: Array, key: Array
+) -> tuple[Learner, Array, Metrics]:
+    """Learn from one rollout. Also gives the critic's next memory [B, M]."""
+    call, rule_state = Caller(), learner.entropy_rule
+    c_entropy = call(ppo.entropy, "coefficient", ppo.c_entropy, progress, rule_state, like=SCALAR)
+    learning_rate = ppo.learning_rate * call(ppo.anneal_lr, "__call__", progress, like=SCALAR)
+    stage = Stage(progress, c_entropy, learning_rate, key)
 
     learner = normalize.track_returns(ppo, learner, rollout)
-    memory, batch = with_advantages(ppo, learner, actors, rollout, c_entropy)
-    learner, losses, steps = update(
-        ppo, learner, batch, rollout.memory, c_entropy, learning_rate, key
-    )
+    batch, experience, memory = with_advantages(ppo, learner, actors, rollout, stage, call)
+    learner, steps, count = update(ppo, learner, batch, stage, call)
+    learner = extending.after_update(ppo, learner, experience, call)
     # Only now, so that acting and learning saw the same observations.
     learner = normalize.track_observations(ppo, learner, rollout)
 
-    level = ppo.task.actions.entropy_level(rollout.policy)
-    learner = learner.replace(entropy_rule=ppo.entropy.update(learner.entropy_rule, level))
-    metrics = measure(ppo, learner, rollout, batch, losses, steps, c_entropy, learning_rate)
-    return learner, memory, metrics
+    policy = policy_at(ppo, rollout.outputs, rollout.inputs.observation)
+    level = entropy_level(ppo, policy)
+    rule_state = call(ppo.entropy, "update", rule_state, level, like=rule_state)
+    learner = learner.replace(entropy_rule=rule_state)
+    metrics = measure(ppo, rollout, batch, policy, stage, steps, count, call.metrics)
+    return learner, memory, with_weights_checked(metrics, learner.weights)

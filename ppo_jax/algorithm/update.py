@@ -2,83 +2,123 @@
 
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from jax.flatten_util import ravel_pytree
 
+from ppo_jax.algorithm.divergence import first_not_finite
+from ppo_jax.algorithm.networks import no_memory
 from ppo_jax.algorithm.objective import objective
-from ppo_jax.algorithm.records import Batch, Learner, Losses, Memory
+from ppo_jax.algorithm.records import Batch, Learner, Stage, StepMetrics
 from ppo_jax.config.ppo import PPO
+from ppo_jax.errors import InputError
+from ppo_jax.settings.contract import Caller
+from ppo_jax.speed.flat import packer_for
+from ppo_jax.speed.forms import gradient_with_aux
 from ppo_jax.speed.shuffle import permutations
 
-ADAM_EPSILON = 1e-5
+TRANSFORM = optax.GradientTransformation
 
 
-class Descent(NamedTuple):
-    """The parameters are one vector here, which halves the number of kernels to compile and run."""
+class Trained(NamedTuple):
+    """The networks, or an extension. Each has its own optimiser state and gradient norm."""
 
-    params: Array  # [parameters]
+    params: Any
     optimizer: Any
-    going: Array  # [] false once target_kl has ended the update
 
 
-def optimizer(ppo: PPO) -> optax.GradientTransformation:
-    """Gives the direction of a step. The learning rate follows updates, not steps, so is apart."""
-    return optax.chain(
-        optax.clip_by_global_norm(ppo.max_grad_norm), optax.scale_by_adam(eps=ADAM_EPSILON)
-    )
+def initial_optimizer(ppo: PPO, params: Any) -> Any:
+    if not jax.tree.leaves(params):
+        return ()
+    state = Caller()(ppo.optimizer, "transform", ppo.learning_rate, like=TRANSFORM).init(params)
+    if optax.tree.get_all_with_path(state, "hyperparams"):
+        raise InputError(
+            f"{type(ppo.optimizer).__name__}.transform uses inject_hyperparams, which would keep "
+            "the first learning rate for ever. Leave it out: floats are traced already."
+        )
+    return state
 
 
 def update(
-    ppo: PPO,
-    learner: Learner,
-    batch: Batch,
-    memory: Memory,
-    c_entropy: Array,
-    learning_rate: Array,
-    key: Array,
-) -> tuple[Learner, Losses, Array]:
-    """Returns the learner, the mean losses of the steps taken, and how many those were."""
-    sequences, memory = as_sequences(ppo, batch, memory)
-    order = permutations(key, ppo.num_epochs, len(sequences.starts))
+    ppo: PPO, learner: Learner, batch: Batch, stage: Stage, call: Caller
+) -> tuple[Learner, StepMetrics, Array]:
+    """Learn from a batch [T, B].
+
+    Returns:
+        The learner, the mean metrics of the steps that were taken, and how many those were.
+    """
+    batch = as_sequences(ppo, batch)
+    order = permutations(stage.key, ppo.num_epochs, batch.value.shape[1])
     minibatches = order.reshape(ppo.num_epochs * ppo.num_minibatches, -1)
+    optimizer = call(ppo.optimizer, "transform", stage.learning_rate, like=TRANSFORM)
+    clip = optax.clip_by_global_norm(ppo.max_grad_norm)
+    elementwise = ppo.optimizer.elementwise and ppo.optimizer.vouches("elementwise", "transform")
+    pack, unpack = packer_for([own.params for own in _trained(learner)], elementwise)
 
-    params, unravel = ravel_pytree(learner.weights.params)
-
-    def gradient_step(now: Descent, turn: tuple[Array, Array]) -> tuple[Descent, Any]:
-        chosen, is_first = turn
-        picked, first_memory = jax.tree.map(
-            lambda leaf: leaf.at[chosen].get(mode="promise_in_bounds"), (sequences, memory)
+    def descend(own: Trained, gradient: Any) -> Trained:
+        if not jax.tree.leaves(gradient):
+            return own
+        clipped = clip.update(gradient, optax.EmptyState())[0]
+        steps, state = optimizer.update(clipped, own.optimizer, own.params)
+        return Trained(
+            optax.apply_updates(own.params, steps), optax.tree.cast_like(state, own.optimizer)
         )
-        minibatch = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), picked)
 
-        def loss_at(params: Any) -> tuple[Array, Losses]:
-            weights = learner.weights._replace(params=params)
-            return objective(ppo, weights, minibatch, first_memory, c_entropy)
+    def gradient_step(carry: Any, number: Array) -> Any:
+        trained, going = carry
+        chosen = minibatches[number]
+        minibatch = jax.tree.map(lambda x: x.at[:, chosen].get(mode="promise_in_bounds"), batch)
+        now = stage._replace(key=jax.random.fold_in(stage.key, number + jnp.uint32(2**31)))
 
-        gradients, losses = jax.grad(loss_at, has_aux=True)(unravel(now.params))
-        gradient = ravel_pytree(gradients)[0]
-        direction, optimizer_state = optimizer(ppo).update(gradient, now.optimizer)
+        def loss_at(params: list[Any]) -> tuple[Array, StepMetrics]:
+            return objective(ppo, _with_params(learner, params), minibatch, now)
+
+        gradients, metrics = gradient_with_aux(loss_at, unpack([x.params for x in trained]))
+        gradients = pack(gradients)
+        stepped = list(map(descend, trained, gradients))
+        norms = [jnp.float32(optax.tree.norm(gradient)) for gradient in gradients]
+        cause = first_not_finite(metrics.diverged_in, gradient=norms, weights=stepped[0].params)
+        metrics = metrics._replace(grad_norm=norms[0], diverged_in=cause)
         # Before the first step the KL is only rounding error.
-        going = now.going & (is_first | ~jnp.greater(losses.approx_kl, ppo.target_kl))
-        stepped = Descent(now.params - learning_rate * direction, optimizer_state, going)
-        after = optax.tree.where(going, stepped, now._replace(going=going))
-        return after, (losses._replace(grad_norm=optax.tree.norm(gradient)), going)
+        going &= (number == 0) | ~jnp.greater(metrics.approx_kl, ppo.target_kl)
+        return (optax.tree.where(going, stepped, trained), going), (metrics, going)
 
-    start = Descent(params, learner.optimizer, jnp.bool(True))
-    turns = minibatches, jnp.arange(len(minibatches)) == 0
-    end, (losses, taken) = jax.lax.scan(gradient_step, start, turns)
-    weights = learner.weights._replace(params=unravel(end.params))
-    mean_losses = jax.tree.map(lambda x: x.mean(where=taken), losses)
-    return learner.replace(weights=weights, optimizer=end.optimizer), mean_losses, taken.sum()
+    start = pack(_trained(learner)), jnp.bool(True)
+    numbers = jnp.arange(len(minibatches), dtype=jnp.uint32)
+    (trained, _), (metrics, taken) = jax.lax.scan(gradient_step, start, numbers)
+    causes = jnp.where(taken, metrics.diverged_in, 0)
+    mean = jax.tree.map(lambda x: x.mean(where=taken), metrics)
+    mean = mean._replace(diverged_in=causes[jnp.argmax(causes > 0)])
+    return _with_trained(learner, unpack(trained)), mean, taken.sum()
 
 
-def as_sequences(ppo: PPO, batch: Batch, memory: Memory) -> tuple[Batch, Memory]:
-    """[T, B] -> [S, L]: whole columns for a recurrent network, and single steps for others."""
+def as_sequences(ppo: PPO, batch: Batch) -> Batch:
+    """A recurrent network learns from whole columns [T, B], and any other from [1, T * B]."""
+    chex.assert_shape(batch.value, (ppo.rollout_length, ppo.num_envs))
     if ppo.network.memory_size:
-        return jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), batch), memory
-    empty = jnp.zeros((ppo.rollout_steps, 0), jnp.float32)
-    steps = jax.tree.map(lambda leaf: leaf.reshape(ppo.rollout_steps, 1, *leaf.shape[2:]), batch)
-    return steps, Memory(empty, empty)
+        return batch
+    batch = batch._replace(inputs=batch.inputs._replace(memory=None))  # type: ignore[arg-type]
+    batch = jax.tree.map(lambda x: x.reshape(1, ppo.rollout_steps, *x.shape[2:]), batch)
+    return batch._replace(inputs=batch.inputs._replace(memory=no_memory(ppo, 1, ppo.rollout_steps)))
+
+
+def _trained(learner: Learner) -> list[Trained]:
+    extensions = [Trained(own.params, own.optimizer) for own in learner.extensions]
+    return [Trained(learner.weights.params, learner.optimizer), *extensions]
+
+
+def _with_params(learner: Learner, params: list[Any]) -> Learner:
+    pairs = zip(_trained(learner), params, strict=True)
+    return _with_trained(learner, [own._replace(params=new) for own, new in pairs])
+
+
+def _with_trained(learner: Learner, trained: list[Trained]) -> Learner:
+    networks, *others = trained
+    pairs = zip(learner.extensions, others, strict=True)
+    return learner.replace(
+        weights=learner.weights._replace(params=networks.params),
+        optimizer=networks.optimizer,
+        extensions=tuple(own._replace(**new._asdict()) for own, new in pairs),
+    )

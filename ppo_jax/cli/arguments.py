@@ -11,8 +11,8 @@ from ppo_jax.settings.names import canonical_setting
 from ppo_jax.sweeps.sweep import Sweep
 
 COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(\[]*[)\]])")
-# 0,01 or 100,000, where what follows the comma is no number that anyone writes; or 2,5e-4.
-COMMA_INSIDE_A_NUMBER = re.compile(r"\d,0\d|^-?[1-9],\d+e-\d")
+# 0,01 or 100,000, where what follows the comma is no number that anyone writes; or 2,5e-4 alone.
+COMMA_INSIDE_A_NUMBER = re.compile(r"\d,0\d|^-?[1-9],(?!1e)\d+e-\d+$")
 
 
 def read_sweep(words: Sequence[str], default_seeds: int = 1, **options: Any) -> Sweep:

@@ -8,7 +8,7 @@ from typer import Option
 
 from ppo_jax.cli import options
 from ppo_jax.cli.arguments import read_sweep
-from ppo_jax.cli.terminal import counted, print_table, say
+from ppo_jax.cli.terminal import counted, print_table, say, tell
 
 STATES = ["done", "running", "unfinished", "diverged"]
 
@@ -41,15 +41,17 @@ def submit(
 
     # Not through the environment, which the tasks would inherit.
     jax.config.update("jax_platforms", "cpu")
-    from ppo_jax.execution.runner import plan_sweep
-    from ppo_jax.slurm.sbatch import Request
+    from ppo_jax.execution.devices import check_device_name
+    from ppo_jax.slurm.sbatch import Options
     from ppo_jax.slurm.submission import Submission
+    from ppo_jax.sweeps.planning import plan_sweep
 
     sweep = read_sweep(words, seeds=seeds, first_seed=first_seed, preset=preset, samples=samples)
-    request = Request(
+    check_device_name(device)
+    chosen = Options(
         tasks, partition, gpus, cpus, time, account, setup or [], sbatch or [], device, report
     )
-    submission = Submission(*plan_sweep(sweep, out), request)
+    submission = Submission(*plan_sweep(sweep, out), chosen)
     folder = shlex.quote(str(submission.folder.path))
     if not submission.shards:
         say(f"Nothing to submit: all runs are finished or queued. See: ppo-jax status {folder}")
@@ -64,28 +66,34 @@ def submit(
 def status(directory: options.Directory) -> None:
     """Count done, running, unfinished and diverged runs, and explain failed Slurm tasks."""
     from ppo_jax.results.activity import running_runs
+    from ppo_jax.results.axes import axes_of, configs_of, env_label
     from ppo_jax.results.folder import Folder
     from ppo_jax.results.origins import warnings_about
-    from ppo_jax.results.plans import configs_of, runs_of
+    from ppo_jax.results.plans import runs_of
     from ppo_jax.slurm import queue
 
     folder = Folder(directory)
     plans = folder.plans()
     running, contents, configs = running_runs(folder), folder.contents(), configs_of(plans)
+    axes = axes_of(configs.values())
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for run in runs_of(plans):
         state = contents.status(run)
         is_running = state == "unfinished" and run in running
-        counts[configs[run.config].env]["running" if is_running else state] += 1
+        counts[env_label(configs[run.config], axes)]["running" if is_running else state] += 1
     rows = [[env, *(str(count[state]) for state in STATES)] for env, count in counts.items()]
     print_table(["Environment", *STATES], rows)
     total = sum(counts.values(), Counter())
     print(f"{counted(total.total(), 'run')}: {', '.join(f'{total[x]} {x}' for x in STATES)}")
 
-    tasks = queue.tasks_with_work_left(folder, plans, contents)
+    try:
+        tasks = queue.tasks_with_work_left(folder, plans, contents)
+    except queue.NoAnswer as error:
+        tasks = []
+        tell(f"{error} Its tasks may still be queued or running.")
     if states := Counter(task.state.lower() for task in tasks if task.is_active):
         print(f"Slurm tasks: {', '.join(f'{count} {state}' for state, count in states.items())}")
     for task in (task for task in tasks if not task.is_active):
-        print(f"Task {task.name} did not finish: {task.cause()}\n  Log: {task.log}")
+        tell(f"Task {task.name} did not finish: {task.cause()}\n  Log: {task.log}")
     for text in warnings_about(contents):
         say(f"Warning: {text}")

@@ -20,11 +20,13 @@ def envs() -> None:
     for name in env_names():
         facts, spaces = FACTS.get(name, Facts()), ["", ""]
         if not facts.downloads:
-            env = constructor_of(name, ())()
+            env = constructor_of(name)()
             actions = actions_for(env.action_space(env.default_params))
-            kind = "discrete" if isinstance(actions, Choices) else "continuous"
+            kind = f"{actions.dimensions} continuous"
+            if isinstance(actions, Choices):
+                kind = f"{actions.options} discrete"
             shape = env.observation_space(env.default_params).shape
-            spaces = [f"{actions.network_outputs} {kind}", "x".join(map(str, shape)) or "an index"]
+            spaces = [kind, "x".join(map(str, shape)) or "an index"]
         limit = "cuts off" if facts.bootstrap_timeouts else "ends it"
         rows.append([name, *spaces, limit, "yes" if name in presets() else "", facts.note])
     print_table(["Environment", "Actions", "Observation", "Time limit", "Preset", "Note"], rows)
@@ -35,15 +37,18 @@ def settings(
     markdown: Annotated[bool, Option("--markdown", help="As the table of the manual.")] = False,
 ) -> None:
     """List the settings, with defaults and meanings."""
-    from ppo_jax.config.ppo import resolver_for
+    from ppo_jax.config.ppo import PPO
+    from ppo_jax.config.resolver import Resolver
     from ppo_jax.settings.values import show
 
-    resolver = resolver_for()
+    resolver = Resolver(PPO.settings())
     resolved = resolver.resolve(env, {}) if env else None
     values = {**resolved.settings, **resolved.env_defaults} if resolved else {}
     rows = []
     for name, (setting, choices) in resolver.built_in_settings().items():
-        only = f" For {name.partition('.')[0]}={' or '.join(choices)}." if len(choices) == 1 else ""
+        part = resolver.core[name.partition(".")[0]]
+        is_common = part.name == name or len(choices) == len(part.choices or ()) > 1
+        only = "" if is_common else f" For {part.name}={' or '.join(choices)}."
         rows.append(
             [name, show(values.pop(name, setting.default)), setting.allowed, setting.help + only]
         )

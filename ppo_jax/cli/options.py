@@ -48,3 +48,11 @@ Column = Annotated[str, Option(metavar="NAME", help="The column of runs.csv to j
 Margin = Annotated[
     float | None, Option(help="A difference too small to matter.  [default: 5% of the range]")
 ]
+LowerIsBetter = Annotated[
+    bool | None,
+    Option(
+        "--lower-is-better/--higher-is-better",
+        help="Which way the column is better.  [default: higher for returns]",
+        show_default=False,
+    ),
+]

@@ -28,12 +28,15 @@ def report(
     baseline: options.Baseline = None,
     column: options.Column = "eval_return",
     margin: options.Margin = None,
+    lower_is_better: options.LowerIsBetter = None,
 ) -> None:
     """Print the verdicts and write DIR/report.html."""
     from ppo_jax.results.load import Results
     from ppo_jax.statistics.analysis import Analysis
 
-    conclude(Analysis(Results(directory), baseline, column, margin), with_report=True)
+    conclude(
+        Analysis(Results(directory), baseline, column, margin, lower_is_better), with_report=True
+    )
 
 
 def export(
@@ -46,6 +49,7 @@ def export(
     baseline: options.Baseline = None,
     column: options.Column = "eval_return",
     margin: options.Margin = None,
+    lower_is_better: options.LowerIsBetter = None,
 ) -> None:
     """Write curves, a LaTeX table, TensorBoard or W&B series, or a standalone policy."""
     from ppo_jax.results import trackers
@@ -63,7 +67,7 @@ def export(
             from ppo_jax.reporting.latex import latex_table
             from ppo_jax.statistics.analysis import Analysis
 
-            analysis = Analysis(results, baseline, column, margin)
+            analysis = Analysis(results, baseline, column, margin, lower_is_better)
             write_text(path := directory / "table.tex", latex_table(analysis))
         elif kind == Format.policy:
             from ppo_jax.policies.trained import load_policy
@@ -100,6 +104,11 @@ def conclude(analysis: "Analysis", with_report: bool) -> None:
     print_analysis(analysis)
     if with_report:
         save_report(analysis)
+    else:
+        from ppo_jax.reporting.cautions import about_the_runs
+
+        for text in about_the_runs(analysis):
+            say(f"Note: {text}")
 
 
 def save_report(analysis: "Analysis") -> None:

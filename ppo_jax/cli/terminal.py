@@ -17,7 +17,11 @@ WIDTH_OF_A_FILE = 1000
 
 def say(text: str) -> None:
     """What is about the work, and no part of its result, goes to standard error."""
-    print(text, file=sys.stderr, flush=True)
+    print(_printable(text), file=sys.stderr, flush=True)
+
+
+def tell(*lines: str) -> None:
+    print(*map(_printable, lines), sep="\n")
 
 
 def counted(number: int, noun: str) -> str:
@@ -27,13 +31,13 @@ def counted(number: int, noun: str) -> str:
 def print_table(columns: list[str], rows: list[list[str]], title: str = "") -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for column in columns:
-        table.add_column(column, overflow="fold")
+        table.add_column(_printable(column), overflow="fold")
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(_printable, row))
     width = None if sys.stdout.isatty() else WIDTH_OF_A_FILE
     console = Console(markup=False, emoji=False, highlight=False, width=width)
     if title:
-        console.print(title, style="bold")
+        console.print(_printable(title), style="bold")
     console.print(table)
     console.print()
 
@@ -46,10 +50,15 @@ def print_analysis(analysis: "Analysis") -> None:
         _print_frame(rows.drop(columns="Environment"), str(env))
     if len(analysis.across_envs):
         _print_frame(wording.across_table(analysis), "Across environments")
-    print(wording.headline(analysis), *wording.findings(analysis), sep="\n")
+    tell(wording.headline(analysis), *wording.findings(analysis))
     if any(row["verdict"] == "equivalent" for row in analysis.verdicts.values()):
-        print(wording.margins(analysis))
+        tell(wording.margins(analysis))
 
 
 def _print_frame(frame: "pd.DataFrame", title: str) -> None:
     print_table(list(frame.columns), frame.to_numpy().tolist(), title)
+
+
+def _printable(text: str) -> str:
+    """A control code in a user's name would drive the terminal."""
+    return "".join(x if x.isprintable() or x == "\n" else ascii(x)[1:-1] for x in text)

@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -10,11 +11,13 @@ from ppo_jax.cli import options
 from ppo_jax.cli.arguments import read_sweep
 from ppo_jax.cli.reading import conclude, save_report
 from ppo_jax.cli.signals import Interruption
-from ppo_jax.cli.terminal import counted, print_table, say
+from ppo_jax.cli.terminal import counted, print_table, say, tell
 
 if TYPE_CHECKING:
     from ppo_jax.execution.job import Job
+    from ppo_jax.results.folder import Folder
     from ppo_jax.results.load import Results
+    from ppo_jax.results.plans import Plan
 
 
 def run(
@@ -30,10 +33,18 @@ def run(
     report: options.Report = True,
     tensorboard: options.TensorBoard = False,
     wandb: options.WandB = None,
+    debug: Annotated[
+        bool, Option("--debug", help="Train the first run alone, with no jit, and write nothing.")
+    ] = False,
 ) -> None:
     """Train a sweep. The same command resumes it, and a larger one extends it."""
-    interruption = Interruption()
     sweep = read_sweep(words, seeds=seeds, first_seed=first_seed, preset=preset, samples=samples)
+    if debug:
+        from ppo_jax.execution import debugging
+
+        debugging.debug(sweep, out)
+        return
+    interruption = Interruption()
     from ppo_jax.execution.runner import job_for_sweep
 
     job = job_for_sweep(sweep, out, device, shard)
@@ -67,6 +78,7 @@ def confirm(
     seeds: Annotated[str | None, Option(metavar="N", help="[default: as the sweep, or 10]")] = None,
     baseline: options.Baseline = None,
     column: options.Column = "eval_return",
+    lower_is_better: options.LowerIsBetter = None,
     device: options.Device = "auto",
     report: options.Report = True,
 ) -> None:
@@ -75,14 +87,14 @@ def confirm(
     from ppo_jax.reporting.wording import confirmations
     from ppo_jax.results.load import Results
     from ppo_jax.statistics.analysis import Analysis
-    from ppo_jax.sweeps.confirmation import job_for_confirmation
+    from ppo_jax.sweeps.confirmation import plan_confirmation
 
-    analysis = Analysis(Results(directory), baseline, column)
-    _train(
-        job_for_confirmation(analysis.results, analysis.finalists(), seeds, device), interruption
+    analysis = Analysis(Results(directory), baseline, column, None, lower_is_better)
+    _train_plan(
+        *plan_confirmation(analysis.results, analysis.finalists(), seeds), device, interruption
     )
-    analysis = Analysis(Results(directory), baseline, column)
-    print(*confirmations(analysis), sep="\n")
+    analysis = Analysis(Results(directory), baseline, column, None, lower_is_better)
+    tell(*confirmations(analysis))
     if report:
         save_report(analysis)
 
@@ -96,16 +108,28 @@ def tune(
     out: options.Out = None,
     preset: options.Preset = None,
     column: options.Column = "eval_return",
+    lower_is_better: options.LowerIsBetter = None,
     device: options.Device = "auto",
 ) -> None:
     """Search ranges such as 'learning_rate=log(1e-4,1e-2)', and choices, for the best settings."""
     interruption = Interruption()
     sweep = read_sweep(words, default_seeds=4, seeds=seeds, preset=preset)
+    from ppo_jax.statistics.groups import Score
     from ppo_jax.sweeps.tuning import Search
 
-    search = Search(sweep, out, column, device, lambda job: _train(job, interruption))
+    train = partial(_train_plan, device=device, interruption=interruption)
+    search = Search(sweep, out, Score(column, lower_is_better), train)
     winner = search.run(trials, batch, fresh_seeds)
     print(winner.summary, f"Settings: {winner.file}", sep="\n")
+
+
+def _train_plan(
+    folder: "Folder", plan: "Plan", device: str, interruption: Interruption
+) -> "Results":
+    from ppo_jax.execution.job import Job
+    from ppo_jax.sweeps.shards import Shard
+
+    return _train(Job(folder, [plan], device, Shard()), interruption)
 
 
 def _train(

@@ -1,26 +1,50 @@
 """Every setting of a run, in one immutable pytree."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import jax
 
-from ppo_jax.config.resolver import Resolver
+from ppo_jax.config.resolver import Resolved, Resolver
 from ppo_jax.envs.task import Task
+from ppo_jax.envs.wrappers import BUILT_IN_WRAPPERS, Wrapper
 from ppo_jax.errors import InputError
-from ppo_jax.parts.entropy import ENTROPY_RULES, EntropyRule
-from ppo_jax.parts.losses import LOSSES, Loss
-from ppo_jax.parts.networks import NETWORKS, Network
-from ppo_jax.settings.declare import Setting, setting
+from ppo_jax.parts.advantages import BUILT_IN_ADVANTAGES, Advantage
+from ppo_jax.parts.bonuses import BUILT_IN_BONUSES, Bonus
+from ppo_jax.parts.distributions import BUILT_IN_DISTRIBUTIONS, Distribution
+from ppo_jax.parts.entropy import BUILT_IN_ENTROPY_RULES, EntropyRule
+from ppo_jax.parts.extensions import BUILT_IN_EXTENSIONS, Extension
+from ppo_jax.parts.losses import BUILT_IN_LOSSES, Loss
+from ppo_jax.parts.networks import BUILT_IN_NETWORKS, Network
+from ppo_jax.parts.optimizers import BUILT_IN_OPTIMIZERS, Optimizer
+from ppo_jax.parts.schedules import BUILT_IN_SCHEDULES, Schedule
+from ppo_jax.settings.declare import Setting, setting, settings_of
 from ppo_jax.settings.part import Part, traced
 
 MAX_UPDATES = 2**31 - 1
 MAX_ROLLOUT_STEPS = 2**28
+SIZES = ("num_envs", "rollout_length")
 
 # PPO holds it as `total_updates`, which fits in 32 bits and can be traced.
 TOTAL_STEPS = Setting(
     "total_steps", int, 500_000, "Environment steps a run, rounded down to whole rollouts.", 1
+)
+# PPO holds these in its task.
+WRAPPER = Setting(
+    "wrapper",
+    Wrapper,
+    "none",
+    "Changes to observations, actions or rewards.",
+    choices=BUILT_IN_WRAPPERS,
+    several=True,
+)
+RESCALE_ACTIONS = Setting(
+    "rescale_actions",
+    bool,
+    True,
+    "The policy sees the bounds of continuous actions at -1 and 1.",
+    earlier=False,
 )
 
 
@@ -31,16 +55,17 @@ class PPO(Part):
     total_updates: int = traced()
 
     c_entropy: float = setting(0.01, "Weight of the entropy bonus.", at_least=0)
+    bonus: Bonus = setting("shannon", "What c_entropy multiplies.", choices=BUILT_IN_BONUSES)
     entropy: EntropyRule = setting(
-        "constant", "How the coefficient moves during training.", choices=ENTROPY_RULES
+        "constant", "How the coefficient moves during training.", choices=BUILT_IN_ENTROPY_RULES
     )
     entropy_in: str = setting(
         "loss",
         "The bonus as a term of the loss, or as a reward so that later entropy counts too.",
-        choices=dict.fromkeys(["loss", "reward"]),
+        choices=["loss", "reward"],
     )
 
-    loss: Loss = setting("clipped", "The policy's loss.", choices=LOSSES)
+    loss: Loss = setting("clipped", "The policy's loss.", choices=BUILT_IN_LOSSES)
     clip_eps: float = setting(0.2, "How far the probability ratio may move.", above=0, off=True)
     c_value: float = setting(0.5, "Weight of half the squared value error.", at_least=0)
     clip_value: bool = setting(False, "Clip the change of the value by clip_eps too.")
@@ -52,10 +77,20 @@ class PPO(Part):
     rollout_length: int = setting(64, "Steps in each between two updates.", at_least=1)
     num_epochs: int = setting(4, "Passes over each rollout.", at_least=1, at_most=10_000)
     num_minibatches: int = setting(4, "Gradient steps in each pass.", at_least=1)
-    learning_rate: float = setting(1e-3, "Adam's step size.", at_least=0)
-    anneal_lr: bool = setting(True, "Lower the learning rate linearly to 0 at total_steps.")
+    optimizer: Optimizer = setting(
+        "adam", "How gradients become steps.", choices=BUILT_IN_OPTIMIZERS
+    )
+    learning_rate: float = setting(1e-3, "The optimiser's step size.", at_least=0)
+    anneal_lr: Schedule = setting(
+        True,
+        "How the learning rate falls to 0 at total_steps; true is linear.",
+        choices=BUILT_IN_SCHEDULES,
+    )
     max_grad_norm: float = setting(0.5, "Limit on the gradient's global norm.", above=0, off=True)
 
+    advantage: Advantage = setting(
+        "gae", "How advantages are estimated.", choices=BUILT_IN_ADVANTAGES
+    )
     gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1)
     gae_lambda: float = setting(0.95, "Bias against variance in GAE.", at_least=0, at_most=1)
     bootstrap_timeouts: bool = setting(
@@ -65,35 +100,77 @@ class PPO(Part):
     normalize_observations: bool = setting(False, "Standardise by running statistics.")
     normalize_rewards: bool = setting(False, "Divide by the spread of the discounted return.")
 
-    network: Network = setting("mlp", "What turns observations into features.", choices=NETWORKS)
+    network: Network = setting(
+        "mlp", "What turns observations into features.", choices=BUILT_IN_NETWORKS
+    )
+    distribution: Distribution = setting(
+        "categorical",
+        "The policy's distribution; gaussian by default for continuous actions.",
+        choices=BUILT_IN_DISTRIBUTIONS,
+    )
+    extension: tuple[Extension, ...] = setting(
+        "none",
+        "Ideas with parameters or a state of their own.",
+        choices=BUILT_IN_EXTENSIONS,
+        several=True,
+    )
     eval_episodes: int = setting(
         64, "Whole episodes that score the final policy.", at_least=1, at_most=1_000_000
     )
 
     @classmethod
-    def for_env(cls, env: Any, /, *, preset: str | None = "auto", **settings: Any) -> "PPO":
+    def for_env(cls, env: Any, /, *, preset: str | None = "auto", **settings: Any) -> Self:
         """PPO for an environment's name, class or object, with its preset unless `preset="none"`.
 
         Dotted settings go in a dictionary: `**{"network.hidden": "32x32"}`. Under jit or vmap,
         floats may be traced, and their ranges are then not checked.
         """
         tracers = {name: x for name, x in settings.items() if isinstance(x, jax.core.Tracer)}
-        resolver = resolver_for(preset)
-        ppo = resolver.resolve(env, {k: v for k, v in settings.items() if k not in tracers}).built
+        resolver = Resolver(cls.settings(), preset)
+        resolved = resolver.resolve(env, {k: v for k, v in settings.items() if k not in tracers})
         resolver.check_all_used()
-        for name, value in tracers.items():
-            ppo = ppo.with_float(name, value)
-        return ppo
+        return cls.from_resolved(resolved).replace(**tracers)
 
     @classmethod
-    def assemble(cls, total_steps: int, **fields: Any) -> "PPO":
+    def settings(cls) -> dict[str, Setting]:
+        """Every setting but those of parts and of the environment."""
+        own = [TOTAL_STEPS, *settings_of(cls).values(), WRAPPER, RESCALE_ACTIONS]
+        return {declared.name: declared for declared in own}
+
+    @classmethod
+    def from_resolved(cls, resolved: Resolved) -> Self:
+        with resolved.naming_the_preset():
+            return cls.from_fields(resolved.fields)
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, Any]) -> Self:
         """Build from settings that are each in range, and check that they fit together."""
-        ppo = cls(
-            total_updates=total_steps // (fields["num_envs"] * fields["rollout_length"]), **fields
-        )
-        ppo._check_sizes(total_steps)
-        ppo.network.check(ppo.task.observations)
+        others = {name: value for name, value in fields.items() if name != "total_steps"}
+        ppo = cls(total_updates=0, **others)._with_budget(fields["total_steps"])
+        ppo._check_fit()
         ppo.entropy.check(ppo.task.actions)
+        ppo.distribution.check(ppo.task.actions)
+        return ppo
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other settings. It keeps its `total_steps` if the rollout's size changes."""
+        total_steps = changes.pop("total_steps", None)
+        for name in [name for name in changes if name.split(".")[0] in _OF_THE_TASK]:
+            changes["task"] = _with_wrapper_float(
+                changes.get("task", self.task), name, changes.pop(name)
+            )
+        ppo = super().replace(**changes)
+        if total_steps is not None:
+            ppo = ppo._with_budget(int(TOTAL_STEPS.read(total_steps)))
+        elif ppo.rollout_steps != self.rollout_steps and "total_updates" not in changes:
+            ppo = ppo._with_budget_of(self)
+        ppo._check_fit()
+        # These read floats, so they must wait for the trace if any is traced.
+        if not any(
+            isinstance(leaf, jax.Array) for leaf in jax.tree.leaves((ppo.entropy, ppo.task.actions))
+        ):
+            ppo.entropy.check(ppo.task.actions)
+            ppo.distribution.check(ppo.task.actions)
         return ppo
 
     @property
@@ -105,33 +182,55 @@ class PPO(Part):
         return int(self.total_updates) * self.rollout_steps
 
     @property
-    def idle_settings(self) -> set[str]:
-        """Settings that have no effect on training, given the others."""
-        return set() if self.loss.uses_clip_eps or self.clip_value else {"clip_eps"}
+    def _rollout(self) -> str:
+        sizes = f"num_envs={self.num_envs} x rollout_length={self.rollout_length}"
+        return f"one rollout of {self.rollout_steps} steps ({sizes})"
 
-    def _check_sizes(self, total_steps: int) -> None:
-        rollout = (
-            f"one rollout of {self.rollout_steps} steps "
-            f"(num_envs={self.num_envs} x rollout_length={self.rollout_length})"
-        )
+    def _with_budget(self, total_steps: int) -> Self:
+        updates, blamed = total_steps // self.rollout_steps, ("total_steps", *SIZES)
         if self.rollout_steps > MAX_ROLLOUT_STEPS:
-            raise InputError(f"The limit is {MAX_ROLLOUT_STEPS} steps, but this is {rollout}.")
-        if self.total_updates < 1:
-            raise InputError(f"total_steps={total_steps} is less than {rollout}.")
-        if self.total_updates > MAX_UPDATES:
-            raise InputError(f"total_steps={total_steps} is over {MAX_UPDATES} times {rollout}.")
+            raise InputError(
+                f"The limit is {MAX_ROLLOUT_STEPS} steps, but this is {self._rollout}.", SIZES
+            )
+        if not 1 <= updates <= MAX_UPDATES:
+            how = f"over {MAX_UPDATES} times" if updates else "less than"
+            raise InputError(f"total_steps={total_steps} is {how} {self._rollout}.", blamed)
+        return Part.replace(self, total_updates=updates)
+
+    def _with_budget_of(self, other: "PPO") -> Self:
+        if isinstance(other.total_updates, int):
+            return self._with_budget(other.total_steps)
+        common = math.gcd(other.rollout_steps, self.rollout_steps)
+        old, new = other.rollout_steps // common, self.rollout_steps // common
+        whole, rest = divmod(other.total_updates, new)  # apart, so that 32 bits suffice
+        return Part.replace(self, total_updates=whole * old + rest * old // new)
+
+    def _check_fit(self) -> None:
+        blamed = "num_minibatches", *SIZES
         if self.network.memory_size and self.num_envs % self.num_minibatches:
             raise InputError(
                 f"num_minibatches={self.num_minibatches} must divide num_envs={self.num_envs}, "
-                "because a recurrent network learns from each environment's steps in order."
+                "because a recurrent network learns from each environment's steps in order.",
+                blamed[:2],
             )
         if self.rollout_steps % self.num_minibatches:
-            raise InputError(f"num_minibatches={self.num_minibatches} does not divide {rollout}.")
+            raise InputError(
+                f"num_minibatches={self.num_minibatches} does not divide {self._rollout}.", blamed
+            )
+        if self.bootstrap_timeouts and not self.task.adapter.tells_time_limits:
+            raise InputError(
+                "bootstrap_timeouts=true is not possible here: the environment's step does not "
+                "tell a time limit from an end, or gives no info['final_observation']."
+            )
+        self.network.check(self.task.observations)
 
 
-def resolver_for(
-    preset: str | None = "auto",
-    roots: Sequence[str] = (),
-    stored_defaults: Mapping[str, Mapping[str, Any]] | None = None,
-) -> Resolver[PPO]:
-    return Resolver(PPO, TOTAL_STEPS, preset, roots, stored_defaults or {})
+_OF_THE_TASK = ("env", WRAPPER.name, RESCALE_ACTIONS.name)
+
+
+def _with_wrapper_float(task: Task, name: str, value: Any) -> Task:
+    if name.startswith("wrapper."):
+        changed = task.replace(**{name.replace("wrapper", "wrappers", 1): value})
+        if jax.tree.structure(changed) == jax.tree.structure(task):  # type: ignore[operator]
+            return changed
+    raise InputError(f"{name} makes another task. Give it, untraced, to PPO.for_env.")

@@ -1,19 +1,25 @@
 """Resolves settings in order, weakest first: defaults, the preset, what the user gave."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import dataclasses
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, cast
+from typing import Any
 
-from ppo_jax.config.presets import presets
-from ppo_jax.envs.blueprint import PREFIX, Blueprint, blueprint_for
-from ppo_jax.envs.catalog import canonical_name, constructor_of
+from ppo_jax.config.defaults import Defaults, earlier
+from ppo_jax.config.members import Member, members_of
+from ppo_jax.envs.actions import Continuous
+from ppo_jax.envs.catalog import constructor_of, registered_name
+from ppo_jax.envs.factory import PREFIX, TaskFactory
+from ppo_jax.envs.format_1 import Format1TaskFactory
 from ppo_jax.errors import InputError, did_you_mean
 from ppo_jax.settings.declare import Setting, settings_of
 from ppo_jax.settings.names import canonical_setting, unknown_setting
-from ppo_jax.settings.values import Value
-from ppo_jax.usercode.references import is_reference, load_class
-
-Root = TypeVar("Root")
+from ppo_jax.settings.part import Part, short_name
+from ppo_jax.settings.values import Value, is_reference, show
+from ppo_jax.usercode.fingerprint import is_users_object
+from ppo_jax.usercode.loader import Loader
+from ppo_jax.usercode.sources import UNRECORDED
 
 
 @dataclass(frozen=True)
@@ -21,107 +27,132 @@ class Resolved:
     env: str
     settings: dict[str, Value]  # holds `env.NAME` only where that is not the default
     env_defaults: dict[str, Value]
-    built: Any  # an instance of the root
+    code: dict[str, str]  # the digest of each class of the user's, by reference
+    fields: dict[str, Any]  # to build a PPO from
+    earlier: dict[str, Value]  # what a stored run that lacks a setting had in its place
+    from_preset: frozenset[str]
+
+    @contextmanager
+    def naming_the_preset(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if not (blamed := ", ".join(sorted(error.settings & self.from_preset))):
+                raise
+            source = f"The preset for {self.env} sets {blamed}; --preset none leaves it out."
+            raise InputError(f"{error} {source}", error.settings) from None
 
 
-class Resolver(Generic[Root]):
-    """Resolves the runs of one request against `root`, the dataclass that declares the settings.
+class Resolver:
+    """Resolves the runs of one request.
 
-    Attributes:
-        defaults: The defaults and presets that were used, by scope. A results folder stores them,
-            and they outrank today's when it grows.
+    Args:
+        core: Every setting but those of parts and of the environment.
+        preset: `"auto"` or `"none"`.
+        stored_defaults: The `defaults.used` of the folder's earlier requests.
+        loader: Finds the user's classes and their versions. Without it, a class that is passed is
+            used as it is.
     """
 
     def __init__(
         self,
-        root: type[Root],
-        total_steps: Setting,
-        preset: str | None,
-        roots: Sequence[str],
-        stored_defaults: Mapping[str, Mapping[str, Any]],
+        core: Mapping[str, Setting],
+        preset: str | None = "auto",
+        stored_defaults: Mapping[str, Mapping[str, Any]] | None = None,
+        loader: Loader | None = None,
     ) -> None:
-        if str(preset).lower() not in ("auto", "none"):
-            raise InputError(f"The preset must be auto or none, not {preset!r}.")
-        self._root = cast(Any, root)
-        self.core = {total_steps.name: total_steps, **settings_of(self._root)}
-        self.defaults: dict[str, dict[str, Value]] = {}
-        self._use_presets = str(preset).lower() == "auto"
-        self._roots = roots
-        self._stored = stored_defaults
-        self._classes: dict[str, Any] = {}
-        self._given: dict[str, None] = {}
+        self.core, self.defaults = core, Defaults(preset, stored_defaults or {})
+        self._loader = loader or Loader(tracks_objects=False)
+        self._given: dict[str, tuple[Any, dict[str, Value]]] = {}  # with a run's settings
         self._used: set[str] = set()
-        self._seen_settings: set[str] = set()
-        self._objects: dict[str, Blueprint] = {}
+        self._idle: dict[str, str] = {}  # with the reason
+        self._objects: dict[str, TaskFactory] = {}
+        self._versions: dict[str, tuple[Any, str]] = {}
 
     def resolve(self, env: Any, given: Mapping[str, Any]) -> Resolved:
         """Settings of parts that this run lacks are left out; see `check_all_used`."""
-        name = self._name(env)
-        given = {canonical_setting(key): value for key, value in given.items()}
-        chosen = {**self._preset(name), **given}
-        blueprint = self._blueprint(name, chosen)
-        for_env = {"bootstrap_timeouts": blueprint.bootstrap_timeouts}
-        settings = self._fill(f"core:{name}", self.core, chosen, for_env)
-        for part, cls in self.parts(settings):
-            declared = settings_of(cls, f"{part}.")
-            settings |= self._fill(f"{part}={settings[part]}", declared, chosen, {})
-        settings |= self._env_changes(blueprint, chosen)
+        name, code = self.env_name(env), dict[str, str]()
+        given = self._as_text({canonical_setting(key): value for key, value in given.items()})
 
-        try:
-            built: Any = self.build(name, settings)
-        except InputError as error:
-            taken = self._preset(name).keys() - given.keys()
-            if not (blamed := sorted(key for key in taken if f"{key}=" in str(error))):
-                raise
-            source = f"The preset for {name} sets {', '.join(blamed)}; --preset none leaves it out."
-            raise InputError(f"{error} {source}") from None
-        settings["total_steps"] = built.total_steps
-        self._given |= dict.fromkeys(given)
-        known = settings.keys() | blueprint.settings.keys()
-        self._seen_settings |= known
-        self._used |= known - built.idle_settings
-        env_defaults = {
-            key: declared.default
-            for key, declared in blueprint.settings.items()
-            if declared.default is not None
-        }
-        return Resolved(name, settings, env_defaults, built)
+        def load(reference: str) -> Any:
+            cls, code[reference] = self._current(reference, reference == name)
+            return cls
 
-    def build(self, env: str, settings: Mapping[str, Value]) -> Root:
-        """A setting that was added after these were stored takes its default."""
-        blueprint = self._blueprint(env, settings)
-        fields = _fields(self.core, settings)
-        for part, cls in self.parts(settings):
-            fields[part] = cls(**_fields(settings_of(cls, f"{part}."), settings))
-        if fields["bootstrap_timeouts"] and not blueprint.reports_time_limits:
+        factory = self._factory(name, given, load, code)
+        preset = self.defaults.preset(_scope(name, code), factory.facts.name)
+        if any(key.startswith(PREFIX) for key in preset):
+            factory = self._factory(name, {**preset, **given}, load, code)
+        core = self._core_for(factory)
+        defaults = self.defaults.of(f"core:{_scope(name, code)}", core)
+        settings = {key: _choose(core[key], [given, preset], x) for key, x in defaults.items()}
+        members = self._members(settings, load)
+        for member in members:
+            settings |= self._of_member(member, given, preset if member.is_built_in else {}, code)
+        settings |= self._env_changes(factory, {**preset, **given})
+
+        fields = self._fields(factory, members, settings)
+        rollout = fields["num_envs"] * fields["rollout_length"]
+        settings["total_steps"] = fields["total_steps"] // rollout * rollout
+        self._note_use(given, settings, fields, members, factory)
+        declared = [*core.values(), *(x for member in members for x in member.declared.values())]
+        return Resolved(
+            env=name,
+            settings=settings,
+            env_defaults={
+                k: x.default for k, x in factory.settings.items() if x.default is not None
+            },
+            code=code,
+            fields=fields,
+            earlier={setting.name: earlier(setting) for setting in declared},
+            from_preset=frozenset(preset.keys() - given.keys()),
+        )
+
+    def fields(
+        self, env: str, settings: Mapping[str, Value], code: Mapping[str, str]
+    ) -> dict[str, Any]:
+        """Of a stored run. A setting that was added since reads as what runs did before it."""
+
+        def load(reference: str) -> Any:
+            return self._loader.stored(reference, code[reference])
+
+        factory = self._factory(env, settings, load, code)
+        settings = {**{k: earlier(x) for k, x in self._core_for(factory).items()}, **settings}
+        return self._fields(factory, self._members(settings, load), settings)
+
+    def env_name(self, env: Any) -> str:
+        """The registered spelling of a name, or the reference to a user's class."""
+        if isinstance(env, type):
+            return self._loader.name(env)
+        if isinstance(env, str):
+            if is_reference(env):
+                return env.strip()
+            name = registered_name(env.strip())
+            if _is_users(constructor_of(name)):  # by gymnax.register
+                self._loader.name(constructor_of(name), name)
+            return name
+        if self._loader.tracks_objects or not hasattr(env, "default_params"):
             raise InputError(
-                f"bootstrap_timeouts=true is not possible on {env}: its step does not tell a time "
-                "limit from an end, or gives no info['final_observation']."
+                f"An environment must be a name or a class, not {env!r}. "
+                "Give the arguments of its constructor as env.NAME settings."
             )
-        return self._root.assemble(task=blueprint.task(settings), **fields)
-
-    def with_defaults(self, settings: Mapping[str, Value]) -> dict[str, Value]:
-        declared = dict(self.core)
-        for part, cls in self.parts(settings):
-            declared |= settings_of(cls, f"{part}.")
-        return {name: setting.default for name, setting in declared.items()} | dict(settings)
+        name = str(getattr(env, "name", type(env).__name__))
+        self._objects[name] = TaskFactory(name, env, {})
+        return name
 
     def check_all_used(self) -> None:
         """Refuse a setting that the user gave and no run has a use for."""
-        for name in self._given:
-            if name not in self._used:
-                raise InputError(self._why_unused(name))
-
-    def parts(self, settings: Mapping[str, Value]) -> Iterator[tuple[str, type]]:
-        """The class that each of `network`, `loss` and `entropy` names."""
-        for name, declared in self.core.items():
-            if not declared.is_part:
+        for name, (value, settings) in self._given.items():
+            if name in self._used:
                 continue
-            choice = str(settings.get(name, declared.default))
-            cls = (declared.choices or {}).get(choice) or self._load(choice, load_class)
-            if not issubclass(cls, declared.kind):
-                raise InputError(f"{choice} must subclass ppo_jax.{declared.kind.__name__}.")
-            yield name, cls
+            built_in = self.built_in_settings()
+            if name in self._idle:
+                raise InputError(f"{name} would do nothing: {self._idle[name]}.")
+            if name in built_in:
+                choices = " or ".join(built_in[name][1])
+                raise InputError(
+                    f"{name} would do nothing: no run has {name.split('.')[0]}={choices}."
+                )
+            raise InputError(unknown_setting(name, value, settings, built_in.keys() | self._used))
 
     def built_in_settings(self) -> dict[str, tuple[Setting, list[str]]]:
         """Every setting but `env.NAME`, with the choices that have it if it belongs to a part."""
@@ -129,84 +160,160 @@ class Resolver(Generic[Root]):
         for name, declared in self.core.items():
             found[name] = (declared, [])
             for choice, cls in (declared.choices or {}).items() if declared.is_part else ():
-                for key, inner in settings_of(cls, f"{name}.").items():
-                    found.setdefault(key, (inner, []))[1].append(choice)
+                for field, inner in settings_of(cls).items():
+                    inner = dataclasses.replace(inner, name=f"{name}.{field}")
+                    found.setdefault(inner.name, (inner, []))[1].append(show(choice))
         return found
 
-    def users_classes(self, env: str, settings: Mapping[str, Value]) -> dict[str, type]:
-        """The user's own classes that a run is made of, by reference."""
-        classes = {str(settings.get(part)): cls for part, cls in self.parts(settings)}
-        classes[env] = self._load(env, constructor_of)
-        return {name: cls for name, cls in classes.items() if is_reference(name)}
+    def _as_text(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Parts that were passed as classes or objects, by their names and settings."""
+        fields: dict[str, Any] = {}
+        for name in (name for name in given if name in self.core and self.core[name].is_part):
+            is_list = self.core[name].several and isinstance(given[name], list | tuple)
+            choices = []
+            for part in given[name] if is_list else [given[name]]:
+                if isinstance(part, Part):
+                    fields |= _fields_of(name, part)
+                    part = type(part)
+                if isinstance(part, type):
+                    built_in = {cls: x for x, cls in (self.core[name].choices or {}).items()}
+                    part = built_in[part] if part in built_in else self._loader.name(part)
+                choices.append(part)
+            fields[name] = choices if is_list else choices[0]
+        return given | fields
 
-    def _name(self, env: Any) -> str:
-        if isinstance(env, str | type) or not hasattr(env, "default_params"):
-            return canonical_name(env)
-        name = str(getattr(env, "name", type(env).__name__))
-        self._objects[name] = Blueprint(name, env, env.default_params, {})
-        return name
+    def _current(self, reference: str, is_env: bool) -> tuple[Any, str]:
+        if reference not in self._versions:
+            cls, digest, _ = self._loader.current(reference)
+            if self._loader.is_as_in_format_1(reference) and (
+                not is_env
+                or Format1TaskFactory.of(reference, cls, {}).agrees_with(
+                    TaskFactory.of(reference, cls, {})
+                )
+            ):
+                digest = UNRECORDED
+            self._versions[reference] = cls, digest
+        return self._versions[reference]
 
-    def _load(self, name: str, find: Callable[[str, Sequence[str]], Any]) -> Any:
-        if name not in self._classes:
-            self._classes[name] = find(name, self._roots)
-        return self._classes[name]
-
-    def _blueprint(self, name: str, settings: Mapping[str, Any]) -> Blueprint:
+    def _factory(
+        self, name: str, settings: Mapping[str, Any], load: Any, code: Mapping[str, str]
+    ) -> TaskFactory:
         if name in self._objects:
             return self._objects[name]
-        return blueprint_for(name, self._load(name, constructor_of), settings)
+        if not (is_reference(name) or name in code or self._loader.was_passed(name)):
+            return TaskFactory.of(name, constructor_of(registered_name(name)), settings)
+        constructor = load(name)
+        steps = any(hasattr(constructor, x) for x in ("step", "__getattr__"))  # a wrapper forwards
+        if isinstance(constructor, type) and not steps:
+            raise InputError(f"{name} is no gymnax environment: it needs reset and step.")
+        kind = Format1TaskFactory if code[name] == UNRECORDED else TaskFactory
+        return kind.of(name, constructor, settings)
 
-    def _preset(self, env: str) -> dict[str, Value]:
-        scope = f"preset:{env}"
-        if self._use_presets and scope not in self.defaults:
-            self.defaults[scope] = dict(self._stored.get(scope, presets().get(env, {})))
-        return self.defaults.get(scope, {})
+    def _core_for(self, factory: TaskFactory) -> dict[str, Setting]:
+        """With the defaults that depend on the environment."""
+        is_continuous = isinstance(factory.task({}).actions, Continuous)
+        own: dict[str, Value] = {"distribution": "gaussian"} if is_continuous else {}
+        if not factory.bootstrap_timeouts:
+            own["bootstrap_timeouts"] = False
+        changed = {name: dataclasses.replace(self.core[name], default=x) for name, x in own.items()}
+        return {**self.core, **changed}
 
-    def _fill(
+    def _members(self, settings: Mapping[str, Value], load: Any) -> list[Member]:
+        parts = (declared for declared in self.core.values() if declared.is_part)
+        return [x for part in parts for x in members_of(part, settings[part.name], load)]
+
+    def _of_member(
         self,
-        scope: str,
-        declared: Mapping[str, Setting],
-        chosen: Mapping[str, Any],
-        own_defaults: Mapping[str, Value],
+        member: Member,
+        given: Mapping[str, Any],
+        preset: Mapping[str, Any],
+        code: Mapping[str, str],
     ) -> dict[str, Value]:
-        if scope not in self.defaults:
-            today = {name: setting.default for name, setting in declared.items()}
-            self.defaults[scope] = {**today, **own_defaults, **self._stored.get(scope, {})}
-        defaults = self.defaults[scope]
-        return {
-            name: setting.read(chosen[name]) if name in chosen else defaults[name]
-            for name, setting in declared.items()
-        }
+        short = {f"{member.setting}.{field}": x for field, x in member.declared.items()}
+        defaults = self.defaults.of(f"{member.setting}={_scope(member.choice, code)}", short)
+        settings = {}
+        for field, declared in member.declared.items():
+            plain, long = f"{member.setting}.{field}", member.long_name(field)
+            if declared.name != plain and plain in given:
+                raise InputError(f"{plain} is a setting of two parts. Name one, as in {long}.")
+            own = {declared.name: given[long]} if long in given else {}
+            settings[declared.name] = _choose(declared, [own, given, preset], defaults[plain])
+        return settings
 
-    def _env_changes(self, blueprint: Blueprint, chosen: Mapping[str, Any]) -> dict[str, Value]:
+    def _fields(
+        self, factory: TaskFactory, members: list[Member], settings: Mapping[str, Value]
+    ) -> dict[str, Any]:
+        fields: dict[str, Any] = {
+            name: () if declared.several else declared.to_field(settings[name])
+            for name, declared in self.core.items()
+        }
+        for member in members:
+            part, several = member.build(settings), self.core[member.setting].several
+            fields[member.setting] = (*fields[member.setting], part) if several else part
+        fields["task"] = factory.task(
+            settings, fields.pop("wrapper"), fields.pop("rescale_actions")
+        )
+        return fields
+
+    def _env_changes(self, factory: TaskFactory, chosen: Mapping[str, Any]) -> dict[str, Value]:
         changes = {}
         for name in (name for name in chosen if name.startswith(PREFIX)):
-            if name.removeprefix(PREFIX) in blueprint.facts.derived:
-                raise InputError(
-                    f"{name} follows from other fields of {blueprint.name}; set those."
-                )
-            if name not in blueprint.settings:
-                known = ", ".join(blueprint.settings) or "none"
-                hint = did_you_mean(name, blueprint.settings)
-                raise InputError(f"{blueprint.name} has no {name}.{hint} Its settings: {known}.")
-            value = blueprint.settings[name].read(chosen[name])
-            if value != blueprint.settings[name].default:
-                blueprint.check_has_effect(name, value)
+            if name.removeprefix(PREFIX) in factory.facts.derived:
+                raise InputError(f"{name} follows from other fields of {factory.name}; set those.")
+            if name not in factory.settings:
+                known = ", ".join(factory.settings) or "none"
+                hint = did_you_mean(name, factory.settings)
+                raise InputError(f"{factory.name} has no {name}.{hint} Its settings: {known}.")
+            value = factory.settings[name].read(chosen[name])
+            if value != factory.settings[name].default:
+                factory.check_has_effect(name, value)
                 changes[name] = value
         return changes
 
-    def _why_unused(self, name: str) -> str:
-        built_in = self.built_in_settings()
-        if name in self._seen_settings:
-            return f"{name} would do nothing: no run has a loss that uses it."
-        if name in built_in:
-            choices = " or ".join(built_in[name][1])
-            return f"{name} would do nothing: no run has {name.partition('.')[0]}={choices}."
-        return unknown_setting(name, built_in.keys() | self._seen_settings)
+    def _note_use(
+        self,
+        given: Mapping[str, Any],
+        settings: dict[str, Value],
+        fields: Mapping[str, Any],
+        members: list[Member],
+        factory: TaskFactory,
+    ) -> None:
+        idle = idle_settings(fields)
+        long_names = {member.long_name(field) for member in members for field in member.declared}
+        self._given |= {name: (value, settings) for name, value in given.items()}
+        self._used |= (settings.keys() | factory.settings.keys() | long_names) - idle.keys()
+        self._idle |= idle
 
 
-def _fields(declared: Mapping[str, Setting], settings: Mapping[str, Value]) -> dict[str, Any]:
-    return {
-        name.rpartition(".")[2]: setting.to_field(settings.get(name, setting.default))
-        for name, setting in declared.items()
-    }
+def idle_settings(fields: Mapping[str, Any]) -> dict[str, str]:
+    """Settings that have no effect on training, given the others, and why."""
+    idle, loss = {}, fields["loss"]
+    ignores_clip = not loss.uses_clip_eps and all(
+        loss.vouches("uses_clip_eps", method) for method in ("__call__", "value_loss")
+    )
+    if ignores_clip and not fields["clip_value"] and not fields["extension"]:
+        idle["clip_eps"] = "no run has a loss that uses it"
+    if not isinstance(fields["task"].actions, Continuous):
+        idle["rescale_actions"] = "no run has continuous actions"
+    return idle
+
+
+def _choose(declared: Setting, sources: list[Mapping[str, Any]], default: Value) -> Value:
+    source = next((source for source in sources if declared.name in source), None)
+    return default if source is None else declared.read(source[declared.name])
+
+
+def _scope(name: str, code: Mapping[str, str]) -> str:
+    """The defaults that were stored for one version of a user's class do not bind the next."""
+    digest = code.get(name, UNRECORDED)
+    return name if digest == UNRECORDED else f"{name}@{digest}"
+
+
+def _fields_of(setting: str, part: Part) -> dict[str, Any]:
+    """Those that differ from their defaults, as settings."""
+    fields = [x for x in dataclasses.fields(part) if getattr(part, x.name) is not x.default]  # type: ignore[arg-type]
+    return {f"{setting}.{short_name(part)}.{x.name}": getattr(part, x.name) for x in fields}
+
+
+def _is_users(constructor: Any) -> bool:
+    return is_users_object(constructor) or not isinstance(constructor, type)

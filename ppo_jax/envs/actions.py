@@ -1,201 +1,199 @@
-"""Action spaces. Each turns a network's outputs into a distribution, and samples into actions."""
+"""Action spaces. Each turns a policy's samples into the actions that the environment expects."""
 
 import math
 from collections.abc import Mapping
 from typing import Any
 
-import distrax
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from ppo_jax.errors import InputError
 from ppo_jax.settings.part import Part, traced
 
-NEARLY_CERTAIN = 0.99
-# How far a log standard deviation can move from where it starts.
-LOG_STD_BELOW, LOG_STD_ABOVE = 5.0, 2.0
+UNBOUNDED_FROM = 1e37  # the largest float is a common way to write "no bound"
+MAX_OPTIONS = 2**20
 
 
 class Actions(Part):
-    """`policy` below is the parameters of the distribution, [..., size], as plain arrays."""
+    """An action is a pytree of arrays. A sample holds the same entries in one row."""
+
+    shapes: tuple[tuple[int, ...], ...] = ((),)  # of each array
+    structure: Any = jax.tree.structure(0)
 
     @property
-    def network_outputs(self) -> int:
-        raise NotImplementedError
+    def dimensions(self) -> int:
+        return sum(map(math.prod, self.shapes))
 
     @property
-    def free_parameters(self) -> int:
-        """How many parameters of the policy are learned directly, whatever the state."""
-        return 0
+    def sample_shape(self) -> tuple[int, ...]:
+        return (self.dimensions,)
 
-    def policy(self, outputs: jax.Array, free: Any, mask: jax.Array | None) -> jax.Array:
+    def for_env(self, sample: Array) -> Any:
+        """[..., *sample_shape] -> the action, with the same leading axes"""
         raise NotImplementedError
 
-    def distribution(self, policy: jax.Array) -> distrax.Distribution:
+    def blank_sample(self) -> Array:
         raise NotImplementedError
 
-    def noise(self, key: jax.Array, batch: tuple[int, ...]) -> jax.Array:
-        """All the randomness of a sample, so that it can be drawn ahead. Zero gives the mode."""
-        raise NotImplementedError
-
-    def sample(self, policy: jax.Array, noise: jax.Array) -> jax.Array:
-        raise NotImplementedError
-
-    def for_env(self, sample: jax.Array) -> Any:
-        raise NotImplementedError
-
-    def entropy_level(self, policy: jax.Array) -> jax.Array:
-        """The mean entropy, in the unit of `entropy.target`."""
-        raise NotImplementedError
-
-    def diagnostics(self, policy: jax.Array) -> dict[str, jax.Array]:
-        """Means over a batch [states, size], as fields of Metrics."""
-        raise NotImplementedError
+    def _unflatten(self, row: Array) -> Any:
+        pieces = jnp.split(row, np.cumsum([*map(math.prod, self.shapes)])[:-1], axis=-1)
+        return self.structure.unflatten(
+            piece.reshape(row.shape[:-1] + shape)
+            for piece, shape in zip(pieces, self.shapes, strict=True)
+        )
 
 
 class Choices(Actions):
-    """One categorical choice, or several independent ones. `policy` is their logits in a row."""
+    """One choice among options, or several at once. A sample counts each one's options from 0."""
 
     counts: tuple[int, ...]
-    shape: tuple[int, ...] = ()  # of an action
-    first: tuple[int, ...] = ()  # the value of each choice's first option, if not 0
-    structure: Any = None  # where an action is a tuple or dict of choices
+    first: tuple[int, ...] = ()  # the value of each choice's first option, unless all are 0
 
     @property
-    def network_outputs(self) -> int:
+    def options(self) -> int:
         return sum(self.counts)
+
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        return (len(self.counts),) if len(self.counts) > 1 else ()
 
     @property
     def max_entropy(self) -> float:
         return sum(map(math.log, self.counts))
 
-    def policy(self, outputs: jax.Array, free: Any, mask: jax.Array | None) -> jax.Array:
-        if mask is None:
-            return outputs
-        # With no legal option, as in some final states, all count as legal; the policy is not NaN.
-        masks = [part | ~part.any(-1, keepdims=True) for part in self._split(mask)]
-        return jnp.where(jnp.concatenate(masks, -1), outputs, -jnp.inf)
-
-    def distribution(self, policy: jax.Array) -> distrax.Distribution:
-        if len(self.counts) == 1:
-            return distrax.Categorical(logits=policy)
-        return distrax.Independent(distrax.Categorical(logits=self._padded(policy)), 1)
-
-    def noise(self, key: jax.Array, batch: tuple[int, ...]) -> jax.Array:
-        return jax.random.gumbel(key, (*batch, self.network_outputs), jnp.float32)
-
-    def sample(self, policy: jax.Array, noise: jax.Array) -> jax.Array:
-        noisy = policy + noise if len(self.counts) == 1 else self._padded(policy + noise)
-        return jnp.argmax(noisy, -1).astype(jnp.int32)
-
-    def for_env(self, sample: jax.Array) -> Any:
-        batch = sample.shape if len(self.counts) == 1 else sample.shape[:-1]
-        choices = sample.reshape(*batch, len(self.counts))
-        if self.structure is not None:
-            return self.structure.unflatten(jnp.unstack(choices, axis=-1))
+    def for_env(self, sample: Array) -> Any:
+        row = sample if self.sample_shape else sample[..., None]
         if self.first:
-            choices = choices + jnp.broadcast_to(jnp.array(self.first, jnp.int32), choices.shape)
-        return choices.reshape(batch + self.shape)
+            row = row + jnp.broadcast_to(jnp.array(self.first, jnp.int32), row.shape)
+        return self._unflatten(row.astype(jnp.int32))
 
-    def entropy_level(self, policy: jax.Array) -> jax.Array:
-        """A share of the most that the legal actions allow."""
-        most = jnp.log(jnp.isfinite(self._padded(policy)).sum(-1)).sum(-1).mean()
-        return jnp.where(most > 0, self.distribution(policy).entropy().mean() / most, 1.0)
+    def blank_sample(self) -> Array:
+        return jnp.zeros(self.sample_shape, jnp.int32)
 
-    def diagnostics(self, policy: jax.Array) -> dict[str, jax.Array]:
-        probabilities = [jax.nn.softmax(logits) for logits in self._split(policy)]
-        likeliest = math.prod(choice.max(-1) for choice in probabilities)
-        # A state with one legal action says nothing about collapse.
-        has_choice = jnp.isfinite(policy).sum(-1) > len(self.counts)
-        return {
-            "entropy_share": self.entropy_level(policy),
-            "deterministic_share": jnp.mean(likeliest > NEARLY_CERTAIN, where=has_choice),
-            "action_probability": jnp.concatenate(probabilities, -1).mean(0),
-        }
-
-    def _split(self, row: jax.Array) -> list[jax.Array]:
-        return jnp.split(row, np.cumsum(self.counts)[:-1], axis=-1)
-
-    def _padded(self, logits: jax.Array) -> jax.Array:
-        """[..., size] -> [..., choices, most options]"""
-        batch = [(0, 0)] * (logits.ndim - 1)
+    def by_choice(self, row: Array, filler: Any = -jnp.inf) -> Array:
+        """[..., options] -> [..., *sample_shape, most options], padded with `filler`."""
+        if not self.sample_shape:
+            return row
+        batch = [(0, 0)] * (row.ndim - 1)
+        pieces = jnp.split(row, np.cumsum(self.counts)[:-1], axis=-1)
         padded = [
-            jnp.pad(part, [*batch, (0, max(self.counts) - count)], constant_values=-jnp.inf)
-            for count, part in zip(self.counts, self._split(logits), strict=True)
+            jnp.pad(piece, [*batch, (0, max(self.counts) - count)], constant_values=filler)
+            for count, piece in zip(self.counts, pieces, strict=True)
         ]
         return jnp.stack(padded, -2)
 
+    def in_a_row(self, table: Array) -> Array:
+        """The inverse of `by_choice`."""
+        if not self.sample_shape:
+            return table
+        return jnp.concatenate([table[..., i, :count] for i, count in enumerate(self.counts)], -1)
+
 
 class Continuous(Actions):
-    """A diagonal Gaussian. `policy` is its means followed by its log standard deviations."""
+    """Real numbers. A sample is in the policy's units, in which bounds lie at -1 and 1."""
 
-    shape: tuple[int, ...]
     low: Any = traced()  # [dimensions]
     high: Any = traced()  # [dimensions]
+    rescaled: bool = True  # if not, the policy's units are the environment's
 
     @property
-    def network_outputs(self) -> int:
-        return math.prod(self.shape)
+    def scale(self) -> Array:
+        """[dimensions] One of the policy's units in the environment's."""
+        half = jnp.asarray(self.high / 2 - self.low / 2)
+        return jnp.where(self.rescaled & jnp.isfinite(half) & (half > 0), half, 1)
 
     @property
-    def free_parameters(self) -> int:
-        return self.network_outputs
+    def centre(self) -> Array:
+        """[dimensions] What a sample of 0 stands for. With one bound, the nearest to 0."""
+        middle = jnp.add(self.low / 2, self.high / 2)
+        nearest = jnp.clip(jnp.zeros_like(middle), self.low, self.high)
+        return self.rescaled * jnp.where(jnp.isfinite(middle), middle, nearest)
 
-    def policy(self, outputs: jax.Array, free: Any, mask: jax.Array | None) -> jax.Array:
-        # Unit noise would nearly always fall outside a range as narrow as +-0.1.
-        initial = jnp.log(jnp.clip((self.high - self.low) / 2, 1e-6, 1.0))
-        reach = jnp.where(free < 0, LOG_STD_BELOW, LOG_STD_ABOVE)
-        log_std = initial + reach * jnp.tanh(free / reach)  # unlike a clip, it keeps a gradient
-        return jnp.concatenate([outputs, jnp.broadcast_to(log_std, outputs.shape)], -1)
+    def for_env(self, sample: Array) -> Any:
+        return self._unflatten(self._clipped(sample)[0])
 
-    def distribution(self, policy: jax.Array) -> distrax.Distribution:
-        mean, log_std = jnp.split(policy, 2, axis=-1)
-        return distrax.Independent(distrax.Normal(mean, jnp.exp(log_std)), 1)
+    def blank_sample(self) -> Array:
+        return jnp.zeros(self.sample_shape, jnp.float32)
 
-    def noise(self, key: jax.Array, batch: tuple[int, ...]) -> jax.Array:
-        return jax.random.normal(key, (*batch, self.network_outputs), jnp.float32)
+    def is_on_bound(self, sample: Array) -> Array:
+        """[..., dimensions]"""
+        return self._clipped(sample)[1]
 
-    def sample(self, policy: jax.Array, noise: jax.Array) -> jax.Array:
-        mean, log_std = jnp.split(policy, 2, axis=-1)
-        return mean + jnp.exp(log_std) * noise
-
-    def for_env(self, sample: jax.Array) -> jax.Array:
-        low, high = (jnp.broadcast_to(bound, sample.shape) for bound in (self.low, self.high))
-        return jnp.clip(sample, low, high).reshape(sample.shape[:-1] + self.shape)
-
-    def entropy_level(self, policy: jax.Array) -> jax.Array:
-        """Nats a dimension."""
-        return self.distribution(policy).entropy().mean() / self.network_outputs
-
-    def diagnostics(self, policy: jax.Array) -> dict[str, jax.Array]:
-        return {"action_std": jnp.exp(policy[:, self.network_outputs :]).mean()}
-
-
-def actions_for(space: Any) -> Actions:
-    """Goes by attributes, because other suites bring space classes of their own."""
-    if hasattr(space, "nvec"):
-        return Choices(counts=tuple(np.ravel(space.nvec).tolist()), shape=np.shape(space.nvec))
-    if hasattr(space, "n"):
-        return Choices(counts=(int(space.n),))
-    if hasattr(space, "low"):
-        return _box_actions(space)
-    parts = getattr(space, "spaces", ())
-    leaves, structure = jax.tree.flatten(dict(parts) if isinstance(parts, Mapping) else (*parts,))
-    if not leaves or not all(hasattr(leaf, "n") for leaf in leaves):
-        raise InputError(
-            f"The action space {space!r} is not supported. Use Discrete, Box, or a Tuple or Dict "
-            "of Discrete."
+    def _clipped(self, sample: Array) -> tuple[Array, Array]:
+        low, high, centre, scale = (
+            jnp.broadcast_to(x, sample.shape)
+            for x in (self.low, self.high, self.centre, self.scale)
         )
-    return Choices(counts=tuple(int(leaf.n) for leaf in leaves), structure=structure)
+        action = centre + scale * sample
+        return jnp.clip(action, low, high), (action <= low) | (action >= high)
 
 
-def _box_actions(space: Any) -> Actions:
-    shape = (space.shape,) if isinstance(space.shape, int) else tuple(space.shape)
-    low, high = (np.broadcast_to(bound, shape).ravel() for bound in (space.low, space.high))
-    if not np.all(low <= high):
-        raise InputError(f"The action bounds are the wrong way round: {low} to {high}.")
-    if jnp.issubdtype(space.dtype, jnp.floating):
-        return Continuous(shape=shape, low=low.astype(np.float32), high=high.astype(np.float32))
-    low, high = low.astype(int), high.astype(int)
-    return Choices(counts=tuple((high - low + 1).tolist()), shape=shape, first=tuple(low.tolist()))
+def actions_for(space: Any, rescaled: bool = True) -> Actions:
+    """Goes by attributes and class names, because suites bring space classes of their own."""
+    leaves, structure = jax.tree.flatten(_as_pytree(space), lambda x: not _is_container(x))
+    described = [_describe(leaf) for leaf in leaves]
+    if len({is_real for is_real, _, _ in described}) != 1:
+        raise InputError(
+            f"The action space {_name(space)} of {', '.join(map(_name, leaves)) or 'nothing'} is "
+            "not supported: its members must be all discrete or all continuous."
+        )
+    is_real, lows, highs = zip(*described, strict=True)
+    form = {"shapes": tuple(low.shape for low in lows), "structure": structure}
+    low, high = (np.concatenate([x.ravel() for x in bounds]) for bounds in (lows, highs))
+    if not low.size or not np.all(low <= high):
+        raise InputError(f"The action space {_name(space)} is empty: it is from {low} to {high}.")
+    if is_real[0]:
+        low = np.where(low < -UNBOUNDED_FROM, -np.inf, low).astype(np.float32)
+        high = np.where(high > UNBOUNDED_FROM, np.inf, high).astype(np.float32)
+        return Continuous(**form, low=low, high=high, rescaled=rescaled)
+    if not (options := (high - low + 1).sum()) <= MAX_OPTIONS:
+        raise InputError(
+            f"The action space {_name(space)} has {options:,.0f} options in all, and the limit is "
+            f"{MAX_OPTIONS:,}. For real numbers, give it a float dtype."
+        )
+    counts, first = (tuple(map(int, x)) for x in (high - low + 1, low))
+    return Choices(**form, counts=counts, first=first if any(first) else ())
+
+
+def _is_container(node: Any) -> bool:
+    return type(node) in (dict, tuple)
+
+
+def _as_pytree(space: Any) -> Any:
+    parts = getattr(space, "spaces", None)
+    if _is_called(space, "Dict") and isinstance(parts, Mapping):
+        return {name: _as_pytree(part) for name, part in parts.items()}
+    if _is_called(space, "Tuple") and parts is not None:
+        return tuple(map(_as_pytree, parts))
+    return space
+
+
+def _describe(space: Any) -> tuple[bool, np.ndarray, np.ndarray]:
+    """Whether the values are real, and the least and greatest of each entry."""
+    shape = getattr(space, "shape", None) or ()
+    shape = (shape,) if isinstance(shape, int) else tuple(shape)
+    start, is_real = getattr(space, "start", 0), False
+    if _is_called(space, "MultiBinary"):
+        low, high, shape = 0, 1, shape or tuple(np.ravel(space.n))
+    elif hasattr(space, "nvec") or hasattr(space, "n"):
+        counts = np.asarray(space.nvec if hasattr(space, "nvec") else space.n)
+        low, high, shape = start, start + counts - 1, counts.shape or shape
+    elif hasattr(space, "low") and hasattr(space, "high"):
+        low, high = space.low, space.high
+        is_real = jnp.issubdtype(getattr(space, "dtype", float), jnp.floating)
+    else:
+        raise InputError(
+            f"The action space {_name(space)} is not supported. Use Discrete, MultiDiscrete, "
+            "MultiBinary or Box, or a Tuple or Dict of these."
+        )
+    return is_real, *(np.broadcast_to(np.asarray(x, float), shape) for x in (low, high))  # type: ignore[return-value]
+
+
+def _is_called(space: Any, word: str) -> bool:
+    return any(word in cls.__name__ for cls in type(space).__mro__)
+
+
+def _name(space: Any) -> str:
+    return type(space).__name__

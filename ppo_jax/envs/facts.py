@@ -7,6 +7,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Facts:
+    name: str = ""  # that it is registered by, which is also that of its preset
     # False where the time limit is the task's own end, after which no reward can follow.
     bootstrap_timeouts: bool = True
     binary_observations: bool = False

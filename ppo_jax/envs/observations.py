@@ -1,8 +1,8 @@
 """Turns any observation into what a network reads: float32 arrays, and perhaps an action mask."""
 
+import functools
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ import numpy as np
 
 from ppo_jax.envs.facts import Facts
 from ppo_jax.errors import InputError
+from ppo_jax.speed.sparse import OnesAt, compress
 
 MASK_KEY = "action_mask"
 
@@ -25,6 +26,7 @@ class Channel:
     shape: tuple[int, ...]
     stored_as: np.dtype
     categories: int = 0  # a Discrete value becomes one-hot
+    first: int = 0  # the value of the first category
     scale: float = 1.0
 
     @property
@@ -48,7 +50,7 @@ class Channel:
     def features(self, stored: jax.Array) -> jax.Array:
         """[..., size] -> [..., *feature_shape]"""
         if self.categories:
-            return jax.nn.one_hot(stored[..., 0], self.categories, dtype=jnp.float32)
+            return jax.nn.one_hot(stored[..., 0] - self.first, self.categories, dtype=jnp.float32)
         return (stored.astype(jnp.float32) * self.scale).reshape(
             stored.shape[:-1] + self.feature_shape
         )
@@ -60,7 +62,10 @@ class Observations:
 
     channels: tuple[Channel, ...]
     structure: Any  # the pytree that the channels are the leaves of
-    most_ones: int  # see Facts
+    masks: tuple[int, ...] = ()  # the channels that together are the action mask
+    # Behind a wrapper, the environment's own mask is stored as one more channel.
+    keeps_inner_mask: bool = False
+    most_ones: int = 0  # see Facts
 
     @classmethod
     def describe(cls, example: Any, space: Any, facts: Facts) -> "Observations":
@@ -68,7 +73,16 @@ class Observations:
         leaves, structure = jax.tree.flatten_with_path(example)
         binary = facts.binary_observations
         channels = [_channel(leaf, _subspace(space, path), binary) for path, leaf in leaves]
-        return cls(tuple(channels), structure, facts.most_ones)
+        masks = [i for i, (path, _) in enumerate(leaves) if MASK_KEY in _names(path)]
+        return cls(tuple(channels), structure, tuple(masks), most_ones=facts.most_ones)
+
+    def wrapped_as(self, example: Any) -> "Observations":
+        """The description of what wrappers make of these observations' features."""
+        wrapped = Observations.describe(example, None, Facts())
+        if not self.masks:
+            return wrapped
+        inner = Channel((sum(self.channels[i].size for i in self.masks),), np.dtype(np.uint8))
+        return replace(wrapped, channels=(*wrapped.channels, inner), keeps_inner_mask=True)
 
     @property
     def stored_bytes(self) -> int:
@@ -78,30 +92,53 @@ class Observations:
     def num_features(self) -> int:
         return sum(math.prod(channel.feature_shape) for channel in self.channels)
 
-    def pack(self, observation: Any) -> Packed:
+    def pack(self, observation: Any, inner_mask: jax.Array | None = None) -> Packed:
         """One observation, or a batch with any leading axes -> [..., size] for each channel."""
-        leaves = self.structure.flatten_up_to(observation)
+        is_array = jax.tree_util.treedef_is_leaf(self.structure)
+        leaves = [observation] if is_array else self._leaves(observation)
+        leaves += [inner_mask] if self.keeps_inner_mask else []
         return tuple(map(Channel.pack, self.channels, leaves))
 
-    def features(self, packed: Packed) -> Any:
+    def compact(self, packed: Packed) -> Packed | OnesAt:
+        """The same observations in the form that a dense layer reads fastest."""
+        return compress(packed, self.most_ones)
+
+    def features(self, packed: Packed | OnesAt) -> Any:
         """The environment's own structure, with float32 leaves [..., *feature_shape]."""
-        pairs = zip(self.channels, packed, strict=True)
-        return self.structure.unflatten([channel.features(array) for channel, array in pairs])
+        if isinstance(packed, OnesAt):
+            return packed
+        leaves = [*map(Channel.features, self.channels, packed)]
+        return self.structure.unflatten(leaves[: self.structure.num_leaves])
 
     def mask(self, packed: Packed) -> jax.Array | None:
-        """[..., actions] True where an action is legal, if the environment says."""
-        observation = self.structure.unflatten(packed)
-        if isinstance(observation, Mapping) and MASK_KEY in observation:
-            return observation[MASK_KEY].astype(bool)
-        return None
+        """[..., options] True where an action is legal, if the environment says."""
+        masks = [jnp.concatenate([packed[i] for i in self.masks], -1)] if self.masks else []
+        masks += [packed[-1]] if self.keeps_inner_mask else []
+        masks = [mask != 0 for mask in masks if mask.shape == masks[-1].shape]
+        return functools.reduce(jnp.logical_and, masks) if masks else None
 
     def blank(self, *batch: int) -> Packed:
         return tuple(jnp.zeros((*batch, c.size), c.stored_as) for c in self.channels)
 
+    def _leaves(self, observation: Any) -> list[Any]:
+        """By name, since a stored policy's copy of a user's class is not the caller's class."""
+        blank = self.structure.unflatten(range(self.structure.num_leaves))
+        paths = [_names(path) for path, _ in jax.tree.leaves_with_path(blank)]
+        given = {_names(path): leaf for path, leaf in jax.tree.leaves_with_path(observation)}
+        if given.keys() != {*paths}:
+            return self.structure.flatten_up_to(observation)
+        return [given[path] for path in paths]
+
+
+def _names(path: tuple[Any, ...]) -> tuple[Any, ...]:
+    kinds = "key", "name", "idx"
+    return tuple(next(getattr(x, kind) for kind in kinds if hasattr(x, kind)) for x in path)
+
 
 def _channel(leaf: Any, space: Any, binary: bool) -> Channel:
     if hasattr(space, "n") and jnp.issubdtype(leaf.dtype, jnp.integer) and not leaf.shape:
-        return Channel((), np.dtype(np.int32), categories=int(space.n))
+        first = int(getattr(space, "start", 0))
+        return Channel((), np.dtype(np.int32), categories=int(space.n), first=first)
     if binary or leaf.dtype == bool:
         return Channel(leaf.shape, np.dtype(np.uint8))
     if leaf.dtype == np.uint8:
@@ -112,8 +149,7 @@ def _channel(leaf: Any, space: Any, binary: bool) -> Channel:
 
 def _subspace(space: Any, path: tuple[Any, ...]) -> Any:
     """The declared space of one leaf, or None."""
-    for entry in path:
-        step = next(getattr(entry, name) for name in ("key", "idx", "name") if hasattr(entry, name))
+    for step in _names(path):
         try:
             space = space.spaces[step]
         except (AttributeError, LookupError, TypeError):

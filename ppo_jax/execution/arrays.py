@@ -1,5 +1,6 @@
 """Pytrees as named NumPy arrays, and back."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,6 +28,21 @@ def from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, like: Any) -> Any
                 "changed. Go back to the code that stored it, or use a new folder."
             )
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
+
+
+def with_moments_by_array(arrays: Mapping[str, np.ndarray], like: Any) -> dict[str, np.ndarray]:
+    """Format 1 held each of Adam's moments as one vector. `like` is a TrainState of a block."""
+    old, new, upgraded = "state/learner/optimizer/1/", "state/learner/optimizer/0/", dict(arrays)
+    if f"{old}mu" not in arrays.keys() - {f"state/{name}" for name in _named(like)}:
+        return upgraded
+    params = _named(like.learner.weights.params)
+    ends = np.cumsum([math.prod(leaf.shape[1:]) for leaf in params.values()])
+    upgraded[f"{new}count"] = upgraded.pop(f"{old}count")
+    for moment in ("mu", "nu"):
+        pieces = np.split(upgraded.pop(old + moment), ends[:-1], axis=1)
+        for (name, leaf), piece in zip(params.items(), pieces, strict=True):
+            upgraded[f"{new}{moment}/{name}"] = piece.reshape(leaf.shape)
+    return upgraded
 
 
 def _named(tree: Any) -> dict[str, Any]:

@@ -21,9 +21,14 @@ UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '
 def compilation_cache() -> Iterator[None]:
     """Uses the folder that JAX was given, or else one in the user's cache folder."""
     with ExitStack() as undo:
-        changes: dict[str, Any] = {"jax_persistent_cache_min_compile_time_secs": 0.0}
+        changes: dict[str, Any] = {
+            "jax_persistent_cache_min_compile_time_secs": 0.0,
+            # XLA's own caches are written by all the tasks of an array at once, and never evicted.
+            "jax_persistent_cache_enable_xla_caches": "none",
+        }
         if not jax.config.values["jax_compilation_cache_dir"] and (directory := _own_directory()):
             changes["jax_compilation_cache_dir"] = str(directory)
+            changes["jax_compilation_cache_max_size"] = MAX_BYTES
             # JAX prefers zstandard if that is installed, but only its zlib entries have a checksum.
             undo.callback(vars(jax_cache).update, zstandard=jax_cache.zstandard)
             vars(jax_cache).update(zstandard=None)
@@ -41,12 +46,9 @@ def _own_directory() -> Path | None:
     directory = platformdirs.user_cache_path("ppo_jax") / "programs"
     with suppress(OSError):
         directory.mkdir(parents=True, exist_ok=True)
-        entries = [(path.stat(), path) for path in directory.iterdir()]
-        size = 0
-        for stat, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
-            size += stat.st_size
-            if size > MAX_BYTES:
-                path.unlink()
+        # One entry without its time of use, as a killed process leaves, stops all of JAX's writes.
+        for path in directory.glob("*-cache"):
+            path.with_name(path.name.removesuffix("cache") + "atime").touch()
     return directory if os.access(directory, os.W_OK) else None
 
 

@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass
 
 import jax
-import psutil
 
 from ppo_jax.errors import InputError
+from ppo_jax.execution.allowance import usable_cores, usable_memory
 
 DEVICES = ("auto", "cpu", "gpu")
 USABLE_SHARE_OF_MEMORY = 0.8
@@ -28,7 +28,7 @@ class Hardware:
 
     @property
     def bytes_a_worker(self) -> float:
-        shared_memory = psutil.virtual_memory().total / len(self.workers)
+        shared_memory = usable_memory() / len(self.workers)
         limit = (self.workers[0].memory_stats() or {}).get("bytes_limit", shared_memory)
         return USABLE_SHARE_OF_MEMORY * limit
 
@@ -53,9 +53,3 @@ def find_hardware(device: str) -> Hardware:
         )
     count = max(usable_cores(), len(devices))
     return Hardware(tuple(devices[worker % len(devices)] for worker in range(count)))
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ppo_jax.config.ppo import PPO, resolver_for
+from ppo_jax.config.ppo import PPO
 from ppo_jax.execution.devices import find_hardware
 from ppo_jax.execution.layout import lay_out
 from ppo_jax.execution.programs import signature
+from ppo_jax.results.axes import configs_of
 from ppo_jax.results.blocks import EVERYTHING, Block
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.origins import version_warnings
-from ppo_jax.results.plans import Plan, RunId, configs_of, runs_of
+from ppo_jax.results.plans import Plan, RunId, runs_of
+from ppo_jax.settings.modes import in_modes
+from ppo_jax.settings.values import Value
 from ppo_jax.sweeps import origins
 from ppo_jax.sweeps.shards import Shard
+from ppo_jax.sweeps.stored import StoredRuns
 
 
 class Job:
@@ -25,16 +29,17 @@ class Job:
         self.contents = folder.contents(verify=EVERYTHING)
         # A started block can hold runs of other plans, and is finished whole.
         known = [*(folder.plans() if folder.has_plans() else []), *plans]
-        self.configs = configs_of(known)
-        roots = list(dict.fromkeys(root for plan in reversed(known) for root in plan.roots))
-        self._resolver = resolver_for(roots=roots)
+        self.first_plan, self.configs = known[0], configs_of(known)
+        self._stored = StoredRuns(folder, known, self.contents)
         self._ppos: dict[str, PPO] = {}
-        self._origins: dict[tuple[str, ...], dict[str, Any]] = {}
+        self._origins: dict[str, dict[str, Any]] = {}
 
         started, fresh = shard.unfinished(self.runs, self.contents)
         stored = folder.layout(self.hardware.name)
-        kept, self.new_blocks = lay_out(fresh, self.ppo, stored, self.hardware)
+        kept, self.new_blocks = lay_out(fresh, self.ppo, self.program_key, stored, self.hardware)
         self.blocks = [*started, *kept, *self.new_blocks]
+        for run in self.runs_to_train:  # so that whatever is wrong shows before anything is written
+            self.ppo(run.config)
 
     @property
     def runs_to_train(self) -> list[RunId]:
@@ -42,24 +47,32 @@ class Job:
 
     def ppo(self, config: str) -> PPO:
         if config not in self._ppos:
-            chosen = self.configs[config]
-            self._ppos[config] = self._resolver.build(chosen.env, chosen.settings)
+            self._stored.check_unedited(self.configs[config])
+            self._ppos[config] = self._stored.ppo(self.configs[config])
         return self._ppos[config]
+
+    def modes(self, config: str) -> dict[str, Value]:
+        return self._stored.modes(self.configs[config])
+
+    def program_key(self, config: str) -> Any:
+        """Equal for two configurations that can share a compiled program."""
+        return signature(self.ppo(config)), tuple(self.modes(config).items())
 
     def ppos_of(self, block: Block) -> list[PPO]:
         return [self.ppo(run.config) for run in block.runs]
 
     def origin(self, config: str) -> dict[str, Any]:
         chosen = self.configs[config]
-        classes = self._resolver.users_classes(chosen.env, chosen.settings)
-        if (key := tuple(classes)) not in self._origins:
-            self._origins[key] = origins.of_training(self.hardware.workers[0], classes)
+        if (key := repr((chosen.code, self.modes(config)))) not in self._origins:
+            with in_modes(self.modes(config)):
+                classes = self._stored.uncopied_classes(chosen)
+                self._origins[key] = origins.of_training(self.hardware.workers[0], classes)
         return self._origins[key]
 
     def first_block_of_each_program(self) -> list[Block]:
         first: dict[Any, Block] = {}
         for block in self.blocks:
-            first.setdefault((signature(self.ppo(block.runs[0].config)), block.width), block)
+            first.setdefault((self.program_key(block.runs[0].config), block.width), block)
         return list(first.values())
 
     def steps_left(self) -> int:
@@ -74,6 +87,5 @@ class Job:
         damage = [
             f"{text} It is set aside and made again." for text in self.contents.damage.values()
         ]
-        # Also for runs that are done: whoever has edited their code expects it to be trained.
-        origins = [self.origin(config) for config in configs_of(self.plans)]
-        return damage + version_warnings(self.contents, origins)
+        current = map(self.origin, dict.fromkeys(run.config for run in self.runs_to_train))
+        return damage + version_warnings(self.contents, current)

@@ -9,7 +9,6 @@ from typing import Any
 from ppo_jax.config.memory import estimate_bytes
 from ppo_jax.config.ppo import PPO
 from ppo_jax.execution.devices import Hardware
-from ppo_jax.execution.programs import signature
 from ppo_jax.results.blocks import Block
 from ppo_jax.results.plans import RunId
 
@@ -24,6 +23,7 @@ FIXED_COST_OF_A_BLOCK = 0.3  # in runs
 def lay_out(
     runs: Sequence[RunId],
     ppo_of: Callable[[str], PPO],
+    program_of: Callable[[str], Any],
     stored: Iterable[Block],
     hardware: Hardware,
 ) -> tuple[list[Block], list[Block]]:
@@ -41,8 +41,7 @@ def lay_out(
 
     groups: dict[Any, list[RunId]] = defaultdict(list)
     for config, its_runs in itertools.groupby(left, key=lambda run: run.config):
-        ppo = ppo_of(config)
-        groups[signature(ppo), ppo.total_updates].extend(its_runs)
+        groups[program_of(config), ppo_of(config).total_updates].extend(its_runs)
     return kept, [
         block
         for group in groups.values()

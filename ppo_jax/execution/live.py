@@ -9,9 +9,7 @@ from ppo_jax.errors import InputError
 from ppo_jax.execution.job import Job
 from ppo_jax.execution.trainer import Chunk
 from ppo_jax.results import trackers
-from ppo_jax.results.plans import axes_of
-
-MAX_LIVE_RUNS = 256  # each open series holds threads and files
+from ppo_jax.results.axes import axes_of
 
 
 @contextmanager
@@ -23,10 +21,10 @@ def live_tracking(
     chosen += [trackers.TensorBoard(job.folder.path)] if tensorboard else []
     chosen += [trackers.WandB(job.folder.path, wandb_project)] if wandb_project else []
     at_once = sum(sorted(len(block.runs) for block in job.blocks)[-len(job.hardware.workers) :])
-    if chosen and at_once > MAX_LIVE_RUNS:
+    for tracker in (tracker for tracker in chosen if at_once > tracker.most_at_once):
         raise InputError(
-            f"{at_once} runs would train at once, and live logging takes {MAX_LIVE_RUNS}. "
-            "Use `ppo-jax export` afterwards."
+            f"{at_once} runs would train at once, and live logging takes {tracker.most_at_once} "
+            "here. Use `ppo-jax export` afterwards."
         )
     axes, lock = axes_of(job.configs.values()) if chosen else [], threading.Lock()
 
@@ -35,10 +33,10 @@ def live_tracking(
         steps = chunk.log.point_ends[first:last] * chunk.rollout_steps
         with lock:
             for run, values in zip(chunk.block.runs, chunk.log.curves(first, last), strict=True):
-                series = trackers.Series.of(job.configs[run.config], run.seed, axes)
+                series = trackers.Series.of(job.first_plan, job.configs[run.config], run.seed, axes)
                 tracker.add(series, steps, chunk.log.columns, values)
                 if chunk.updates == chunk.log.total_updates:
-                    tracker.finish(series.label)
+                    tracker.finish(series.id)
 
     with ExitStack() as stack:
         yield [partial(send, stack.enter_context(closing(tracker))) for tracker in chosen]

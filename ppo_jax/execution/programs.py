@@ -10,14 +10,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ppo_jax.algorithm.evaluate import evaluate
+from ppo_jax.algorithm.evaluate import play_episodes
 from ppo_jax.algorithm.records import Evaluation, TrainState, Weights
 from ppo_jax.algorithm.train import init, step
 from ppo_jax.config.memory import estimate_bytes
 from ppo_jax.config.ppo import PPO
-from ppo_jax.execution.devices import usable_cores
+from ppo_jax.execution.allowance import usable_cores
 from ppo_jax.execution.table import Table
+from ppo_jax.settings.modes import current_modes, in_modes
 from ppo_jax.speed import compiler
+from ppo_jax.speed.forms import using_form
 
 MAX_CHUNK = 128  # updates between two visits to the host
 THREADS_PAY_FROM_BYTES = 2**23
@@ -36,21 +38,20 @@ def advance_runs(ppo: PPO, state: TrainState, count: jax.Array) -> tuple[TrainSt
 
     The first `count` of the table's MAX_CHUNK rows are filled.
     """
-    traced_once = jax.jit(step)
 
     def advance(row: jax.Array, carry: tuple[TrainState, Table]) -> tuple[TrainState, Table]:
-        state, metrics = traced_once(ppo, carry[0])
+        state, metrics = step(ppo, carry[0])
         return state, carry[1].with_row(row, metrics)
 
-    blank = Table.blank(traced_once.eval_shape(ppo, state)[1], MAX_CHUNK)
+    blank = Table.blank(step.eval_shape(ppo, state)[1], MAX_CHUNK)
     return jax.lax.fori_loop(0, count, advance, (state, blank))
 
 
-def score_runs(ppo: PPO, state: TrainState) -> Evaluation:
+def score_runs(ppo: PPO, state: TrainState) -> tuple[Evaluation, jax.Array]:
     """A diverged run plays with all weights at zero, which is the random policy."""
     weights: Weights = state.learner.weights
     weights = jax.tree.map(lambda x: jnp.where(state.diverged, 0, x), weights)
-    return evaluate(ppo, weights, state.key)
+    return play_episodes(ppo, weights, state.key)
 
 
 def signature(ppo: PPO) -> tuple[Any, ...]:
@@ -61,21 +62,22 @@ def signature(ppo: PPO) -> tuple[Any, ...]:
 
 def stack(ppos: Sequence[PPO]) -> PPO:
     """One PPO whose leaves have a leading axis of runs."""
+    return jax.tree.map(lambda *leaves: np.array(leaves, _shape(leaves[0]).dtype), *ppos)
 
-    def stacked(*leaves: Any) -> np.ndarray:
-        array = np.stack(leaves)
-        return array.astype(
-            {"float64": np.float32, "int64": np.int32}.get(array.dtype.name, array.dtype)
-        )
 
-    return jax.tree.map(stacked, *ppos)
+def _shape(leaf: Any) -> jax.ShapeDtypeStruct:
+    """Python's numbers stay weakly typed, as they are in the pure functions."""
+    kind = jax.typeof(leaf)
+    return jax.ShapeDtypeStruct(kind.shape, kind.dtype, weak_type=kind.weak_type)
 
 
 class Program:
     """Compiles `start`, `advance` and `score` in the background, for blocks of one shape."""
 
-    def __init__(self, structure: Any, leaves: tuple[Any, ...], device: jax.Device) -> None:
-        self._device, self._width = device, leaves[0].shape[0]
+    def __init__(
+        self, structure: Any, leaves: tuple[Any, ...], device: jax.Device, modes: tuple[Any, ...]
+    ) -> None:
+        self._device, self._width, self._modes = device, leaves[0].shape[0], dict(modes)
         ppos = structure.unflatten(leaves)
         # Blocks are wider than one run only where every core already has its own.
         self._threads = self._width == 1 and estimate_bytes(ppos) >= THREADS_PAY_FROM_BYTES
@@ -102,11 +104,9 @@ class Program:
 
     def _trace(self, function: Callable[..., Any], *arguments: Any) -> Any:
         on_device = jax.sharding.SingleDeviceSharding(self._device)
-        shapes = jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=on_device), arguments
-        )
         # Tracing holds the GIL anyway; in turn, the first program can start compiling sooner.
-        with _lock, jax.default_device(self._device):
+        with _lock, in_modes(self._modes), using_form(self._device.platform):
+            shapes = jax.tree.map(lambda x: _shape(x).update(sharding=on_device), arguments)
             return jax.jit(function).lower(*shapes)
 
     def _compile(self, lowered: Any, effort: int) -> Any:
@@ -118,12 +118,12 @@ _program = lru_cache(maxsize=64)(Program)
 _cache_lock = threading.Lock()
 
 
-def program_for(ppos: PPO, device: jax.Device) -> Program:
-    """The program for a stacked PPO, made at most once however many workers ask."""
-    leaves, structure = jax.tree.flatten(ppos)
-    shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+def program_for(ppos: Sequence[PPO], device: jax.Device) -> Program:
+    """The program for a block's runs, made at most once however many workers ask."""
+    leaves, structure = jax.tree.flatten(ppos[0])
+    shapes = tuple(x.update(shape=(len(ppos), *x.shape)) for x in map(_shape, leaves))
     with _cache_lock:
-        return _program(structure, shapes, device)
+        return _program(structure, shapes, device, tuple(current_modes().items()))
 
 
 def forget_programs() -> None:

@@ -1,13 +1,9 @@
 """Runs and resumes sweeps."""
 
-import itertools
-import os
-import re
 import threading
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 
 from ppo_jax.errors import InputError, RunError
@@ -17,14 +13,11 @@ from ppo_jax.execution.progress import Meter
 from ppo_jax.execution.trainer import Chunk
 from ppo_jax.execution.workers import Workers
 from ppo_jax.results.activity import Heartbeat
-from ppo_jax.results.folder import Folder
+from ppo_jax.results.folder import Folder, PathLike
 from ppo_jax.results.load import Results, write_derived_files
-from ppo_jax.results.plans import Plan
-from ppo_jax.sweeps.planning import make_plan
+from ppo_jax.sweeps.planning import plan_sweep
 from ppo_jax.sweeps.shards import Shard
 from ppo_jax.sweeps.sweep import Sweep
-
-PathLike = str | os.PathLike[str]
 
 
 def run(
@@ -51,16 +44,6 @@ def resume(
 ) -> Results:
     """Finish every sweep that was started in the folder."""
     return execute(job_for_folder(out, device, shard), progress)
-
-
-def plan_sweep(sweep: Sweep, out: PathLike | None) -> tuple[Folder, Plan]:
-    """Writes nothing."""
-    if out is None:
-        plan = make_plan(sweep)
-        return _unused_folder(plan), plan
-    folder = Folder(Path(out).expanduser())
-    folder.check_usable()
-    return folder, make_plan(sweep, folder.plans() if folder.has_plans() else [])
 
 
 def job_for_sweep(
@@ -121,12 +104,3 @@ def execute(
     finally:
         heartbeat.end()
     return write_derived_files(folder)
-
-
-def _unused_folder(plan: Plan) -> Folder:
-    env = re.sub(r"[^\w-]+", "_", plan.configs[0].env.rpartition(":")[2])
-    stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{env}_{os.getpid()}"
-    paths = (Path("runs", stem + (f"-{n}" if n else "")) for n in itertools.count())
-    folder = Folder(next(path for path in paths if not path.exists()))
-    folder.check_usable()
-    return folder

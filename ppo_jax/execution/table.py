@@ -12,8 +12,9 @@ from ppo_jax.algorithm.records import Metrics
 
 class Table(struct.PyTreeNode):
     values: jax.Array  # [updates, columns]
-    diverged: jax.Array  # [updates]
+    diverged_in: jax.Array  # [updates] as in Metrics
     columns: tuple[str, ...] = struct.field(pytree_node=False)
+    custom: tuple[str, ...] = struct.field(pytree_node=False)  # those that parts and `info` added
 
     @classmethod
     def blank(cls, shapes: Metrics, updates: int) -> "Table":
@@ -23,16 +24,18 @@ class Table(struct.PyTreeNode):
             for index in range(leaf.size)
         )
         values = jnp.zeros((updates, len(columns)), jnp.float32)
-        return cls(values, jnp.zeros(updates, bool), columns)
+        return cls(values, jnp.zeros(updates, jnp.int32), columns, tuple(shapes.custom))
 
     def with_row(self, row: jax.Array, metrics: Metrics) -> "Table":
         values = jnp.hstack(list(_logged(metrics).values()), dtype=jnp.float32)
+        cause = metrics.diverged_in.astype(jnp.int32)
         return self.replace(
             values=self.values.at[row].set(values, mode="promise_in_bounds"),
-            diverged=self.diverged.at[row].set(metrics.diverged, mode="promise_in_bounds"),
+            diverged_in=self.diverged_in.at[row].set(cause, mode="promise_in_bounds"),
         )
 
 
 def _logged(metrics: Metrics) -> dict[str, Any]:
-    named = {field.name: getattr(metrics, field.name) for field in fields(metrics)}
-    return {name: leaf for name, leaf in named.items() if leaf is not None and name != "diverged"}
+    names = (x.name for x in fields(metrics) if x.name not in ("diverged", "diverged_in", "custom"))
+    named = {name: getattr(metrics, name) for name in names} | metrics.custom
+    return {name: leaf for name, leaf in named.items() if leaf is not None}

@@ -11,11 +11,12 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from ppo_jax.algorithm.records import Evaluation, TrainState
+from ppo_jax.algorithm.divergence import QUANTITIES
+from ppo_jax.algorithm.records import TrainState
 from ppo_jax.config.ppo import PPO
 from ppo_jax.envs.actions import Choices
 from ppo_jax.errors import DamagedFile
-from ppo_jax.execution.arrays import from_arrays, to_arrays
+from ppo_jax.execution.arrays import from_arrays, to_arrays, with_moments_by_array
 from ppo_jax.execution.programs import MAX_CHUNK, background, program_for, stack
 from ppo_jax.results.blocks import CURVES, EVERYTHING, STATE, WEIGHTS, Block, BlockRecord
 from ppo_jax.results.folder import Folder
@@ -67,11 +68,11 @@ class Trainer:
         self._block, self._folder, self._stop = block, folder, stop
         self._ppo, self._device = ppos[0], device
         self._origins = [origin]
-        stacked = stack(padded(ppos, block.width))
-        self._program = program_for(stacked, device)
-        self._ppos = jax.device_put(stacked, device)
+        self._program = program_for(padded(ppos, block.width), device)
+        self._ppos = jax.device_put(stack(padded(ppos, block.width)), device)
         self._updates = 0
         self._healthy_updates = np.zeros(len(block.runs), np.int64)  # fewer if a run diverged
+        self._diverged_in = [""] * len(block.runs)
         self._state: TrainState
         self._log: Log
 
@@ -80,7 +81,8 @@ class Trainer:
         advance = self._await(self._program.advance)
         if (needed := self._program.bytes_needed()) > memory_limit:
             raise TooWide(int(self._block.width * memory_limit / needed))
-        self._restore_or_start(advance.out_info[1].columns)
+        table = advance.out_info[1]
+        self._restore_or_start(table.columns)
         saved_at, save_every, count = time.monotonic(), CHECKPOINT_SECONDS, 1
         saved_updates = self._updates
         try:
@@ -95,7 +97,7 @@ class Trainer:
                 seconds = _timed(self._advance, advance, count)
                 listen(Chunk(self._block, self._log, first, self._updates, self._ppo.rollout_steps))
                 count = int(np.clip(count * CHUNK_SECONDS / seconds, 1, MAX_CHUNK))
-            self._finish()
+            self._finish(table.custom)
         except Stopped:
             if self._updates > saved_updates:
                 self._save_checkpoint()
@@ -107,7 +109,11 @@ class Trainer:
     def _advance(self, advance: Any, count: int) -> None:
         self._state, table = advance(self._ppos, self._state, np.int32(count))
         rows = np.s_[: len(self._block.runs), :count]
-        values, healthy = np.asarray(table.values)[rows], ~np.asarray(table.diverged)[rows]
+        values, causes = np.asarray(table.values)[rows], np.asarray(table.diverged_in)[rows]
+        was_healthy = self._healthy_updates == self._updates
+        healthy = was_healthy[:, None] & (causes.cumsum(axis=1) == 0)
+        for row in np.flatnonzero(was_healthy & ~healthy[:, -1]):
+            self._diverged_in[row] = QUANTITIES[causes[row, healthy[row].sum()]]
         self._log.add(self._updates, np.where(healthy[..., None], values.astype(float), np.nan))
         self._healthy_updates += healthy.sum(axis=1)
         self._updates += count
@@ -115,18 +121,22 @@ class Trainer:
     def _restore_or_start(self, columns: Sequence[str]) -> None:
         for path in self._folder.checkpoints(self._block):
             with suppress(DamagedFile, FileNotFoundError):
-                return self._restore(BlockRecord.read(path, EVERYTHING))
+                return self._restore(BlockRecord.read(path, EVERYTHING), list(columns))
         seeds = np.array(padded([run.seed for run in self._block.runs], self._block.width))
         self._state = self._await(self._program.start)(self._ppos, seeds.astype(np.uint32))
         self._log = Log.empty(len(self._block.runs), list(columns), self._ppo.total_updates)
 
-    def _restore(self, record: BlockRecord) -> None:
+    def _restore(self, record: BlockRecord, columns: list[str]) -> None:
         rows = padded(range(len(self._block.runs)), self._block.width)
         arrays = {name: array[rows] for name, array in record.arrays.items()}
-        state = from_arrays(arrays, STATE, self._program.state_shapes.result())
+        like = self._program.state_shapes.result()
+        state = from_arrays(with_moments_by_array(arrays, like), STATE, like)
         self._state = jax.device_put(state, self._device)
         sums, weights = record.arrays["log/sums"], record.arrays["log/weights"]
-        self._log = Log(record.columns, self._ppo.total_updates, sums, weights)
+        self._log = Log(record.columns, self._ppo.total_updates, sums, weights).with_columns(
+            columns
+        )
+        self._diverged_in = [outcome.get("diverged_in", "") for outcome in record.outcomes]
         self._updates, self._healthy_updates = record.updates, record.arrays["healthy_updates"]
         self._origins = [*(x for x in record.origins if x not in self._origins), *self._origins]
 
@@ -139,29 +149,40 @@ class Trainer:
         }
         self._folder.save_checkpoint(self._record(outcomes, arrays))
 
-    def _finish(self) -> None:
+    def _finish(self, custom_metrics: Sequence[str]) -> None:
         score = self._await(self._program.score)
         scoring = background.submit(lambda: jax.device_get(score(self._ppos, self._state)))
-        scores: Evaluation = self._await(scoring)
-        train_return, entropy = map(self._log.last_tenth, ("episode_return", "entropy_nats"))
+        scores, cut_episodes = self._await(scoring)
+        logged = {
+            x: self._log.last_tenth(x) for x in ("episode_return", "entropy_nats", *custom_metrics)
+        }
         outcomes: list[dict[str, Any]] = []
         for row, healthy_updates in enumerate(self._healthy_updates):
-            own = {name: float(values[row]) for name, values in scores._asdict().items()}
+            own: dict[str, Any] = {name: float(x[row]) for name, x in scores._asdict().items()}
             if healthy_updates < self._updates:
                 own = {"random_return": own["eval_return"], "random_length": own["eval_length"]}
                 outcomes.append({"status": "diverged", **own})
             elif not np.isfinite(list(own.values())).all():
+                self._diverged_in[row] = "evaluation"
                 outcomes.append({"status": "diverged"})
             else:
-                own |= {"train_return": train_return[row], "entropy_nats": entropy[row]}
+                own |= {
+                    "train_return": logged["episode_return"][row],
+                    "entropy_nats": logged["entropy_nats"][row],
+                    "cut_episodes": int(cut_episodes[row]),
+                    "metrics": {name: logged[name][row] for name in custom_metrics},
+                }
                 outcomes.append({"status": "done", **own})
         weights = to_arrays(self._state.learner.weights, WEIGHTS)
         self._folder.save_finished(self._record(outcomes, weights))
 
     def _record(self, outcomes: list[dict[str, Any]], arrays: dict[str, Any]) -> BlockRecord:
         steps, actions = self._ppo.rollout_steps, self._ppo.task.actions
-        for outcome, healthy_updates in zip(outcomes, self._healthy_updates, strict=True):
-            outcome["steps"] = min(int(healthy_updates) + 1, self._updates) * steps
+        for row, outcome in enumerate(outcomes):
+            updates = min(int(self._healthy_updates[row]) + 1, self._updates)
+            outcome["steps"] = updates * steps
+            if self._diverged_in[row]:
+                outcome |= {"diverged_at_update": updates, "diverged_in": self._diverged_in[row]}
             if isinstance(actions, Choices):
                 outcome["max_entropy_nats"] = actions.max_entropy
         without_padding = {name: array[: len(self._block.runs)] for name, array in arrays.items()}

@@ -12,9 +12,10 @@ import jax
 from ppo_jax.errors import DamagedFile, RunError
 from ppo_jax.execution.job import Job
 from ppo_jax.execution.layout import split
-from ppo_jax.execution.programs import forget_programs, program_for, stack
+from ppo_jax.execution.programs import forget_programs, program_for
 from ppo_jax.execution.trainer import Chunk, Stopped, TooWide, Trainer, padded
 from ppo_jax.results.blocks import EVERYTHING, Block, BlockRecord
+from ppo_jax.settings.modes import in_modes
 
 TICK_SECONDS = 0.2
 
@@ -48,7 +49,8 @@ class Workers:
     def _work(self, device: jax.Device) -> None:
         while block := self._take():
             try:
-                self._train(block, device)
+                with in_modes(self._job.modes(block.runs[0].config)):
+                    self._train(block, device)
             except Stopped:
                 return
             except TooWide as error:
@@ -77,7 +79,8 @@ class Workers:
         trainer = Trainer(block, job.ppos_of(block), device, job.folder, origin, self._stop)
         if block in self._programs[:-1]:  # compile the next one while the cores wait for this one
             following = self._programs[self._programs.index(block) + 1]
-            program_for(stack(padded(job.ppos_of(following), following.width)), device)
+            with in_modes(job.modes(following.runs[0].config)):
+                program_for(padded(job.ppos_of(following), following.width), device)
         trainer.train(job.hardware.bytes_a_worker, self._listen)
 
     def _shrink(self, block: Block, width: int) -> None:

@@ -1,6 +1,7 @@
 """The `entropy` setting: how the coefficient of the bonus moves during training."""
 
 import math
+from abc import abstractmethod
 from typing import Any
 
 import distrax
@@ -36,9 +37,9 @@ class EntropyRule(Part):
         """The rule's first state, any pytree of arrays."""
         return ()
 
+    @abstractmethod
     def coefficient(self, c_entropy: float, progress: Array, state: Any) -> Any:
         """[] The coefficient for this update. `progress` runs from 0 to 1 over `total_steps`."""
-        raise NotImplementedError
 
     def update(self, state: Any, level: Array) -> Any:
         """The next state. `level` is the last rollout's entropy, in the unit of entropy.target."""
@@ -68,7 +69,9 @@ class Target(EntropyRule):
     """Starts at c_entropy, and rises while entropy is below the target and falls while above."""
 
     target: float = setting(
-        0.5, "A share of the maximum for discrete actions; nats a dimension for continuous ones."
+        0.5,
+        "A share of the maximum for discrete actions; "
+        "nats a dimension, with the bounds at -1 and 1, for continuous ones.",
     )
     rate: float = setting(
         0.5, "Change of the coefficient's logarithm an update, per unit of error.", above=0
@@ -101,4 +104,4 @@ class Target(EntropyRule):
             )
 
 
-ENTROPY_RULES = {"constant": Constant, "linear": Linear, "target": Target}
+BUILT_IN_ENTROPY_RULES = {"constant": Constant, "linear": Linear, "target": Target}

@@ -1,4 +1,4 @@
-"""The layers that torsos are made of."""
+"""The layers that trunks are made of."""
 
 import math
 from typing import Any

@@ -1,6 +1,6 @@
 """The `network` setting: what turns observations into features."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -19,21 +19,19 @@ ACTIVATIONS = {"tanh": jnp.tanh, "relu": nn.relu, "elu": nn.elu, "gelu": nn.gelu
 class Network(Part):
     """Subclass this and write `features`. Flax layers can be made inside it, as in nn.compact."""
 
+    # Whether the observation goes straight into our Dense layer, which also reads a sparse form.
+    reads_sparse: ClassVar[bool] = False
+
     shared: bool = setting(False, "One trunk for actor and critic, instead of one each.")
 
     @property
     def memory_size(self) -> int:
-        """Above 0 for a recurrent network, which overrides `unroll`."""
+        """Above 0 for a recurrent network, which has `unroll`."""
         return 0
-
-    @property
-    def reads_sparse(self) -> bool:
-        """Whether the observation goes straight into a Dense layer. A subclass may do otherwise."""
-        return type(self) in (MLP, GRU)
 
     def features(self, observation: Any) -> jax.Array:
         """The environment's observation, as float32 [batch, ...] -> [batch, features]"""
-        raise NotImplementedError
+        raise InputError(f"{type(self).__name__} must have a method features, or else unroll.")
 
     def unroll(
         self, observation: Any, memory: jax.Array, starts: jax.Array
@@ -45,7 +43,7 @@ class Network(Part):
             memory: [batch, memory] before the first step.
             starts: [time, batch], true where an episode begins and memory must be cleared.
         """
-        return self.features(observation), jnp.zeros((*starts.shape, 0), jnp.float32)
+        raise InputError(f"{type(self).__name__} has a memory_size, and so must have unroll.")
 
     def check(self, observations: Observations) -> None:
         """Raise InputError if this network cannot read such observations."""
@@ -53,6 +51,8 @@ class Network(Part):
 
 class MLP(Network):
     """Dense layers on the flattened observation."""
+
+    reads_sparse = True
 
     hidden: Layers = setting((64, 64), "Widths of the dense layers.")
     activation: str = setting("tanh", "After each hidden layer.", choices=ACTIVATIONS)
@@ -70,6 +70,8 @@ class MLP(Network):
 
 class CNN(MLP):
     """Convolutions on each image of the observation, then the dense layers."""
+
+    reads_sparse = False
 
     channels: Layers = setting((16,), "Channels of each convolution.")
     kernel: int = setting(3, "Side of each convolution's window.", at_least=1, at_most=16)
@@ -96,6 +98,8 @@ class CNN(MLP):
 
 class GRU(MLP):
     """The dense layers, then a gated recurrent unit that is cleared when an episode begins."""
+
+    reads_sparse = True
 
     memory: int = setting(64, "Size of the recurrent state.", at_least=1, at_most=16_384)
 
@@ -130,4 +134,4 @@ def _gated(from_input: jax.Array, from_memory: jax.Array, memory: jax.Array) -> 
     return new + nn.sigmoid(keep_x + keep_m) * (memory - new)
 
 
-NETWORKS = {"mlp": MLP, "cnn": CNN, "gru": GRU}
+BUILT_IN_NETWORKS = {"mlp": MLP, "cnn": CNN, "gru": GRU}

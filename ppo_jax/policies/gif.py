@@ -1,16 +1,19 @@
 """Draws one episode of a policy."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 from PIL import Image, ImageDraw
 
+from ppo_jax.algorithm.records import Actors
+from ppo_jax.algorithm.rollout import act, draw, initial_actors
 from ppo_jax.envs.rover import MarsRover, RoverParams
 from ppo_jax.errors import InputError, import_extra
-from ppo_jax.policies.trained import Policy
+from ppo_jax.policies.trained import TrainedPolicy
+from ppo_jax.speed.keys import any_key
 
 CLASSIC_CONTROL = ("CartPole-v1", "Acrobot-v1", "Pendulum-v1", "MountainCar")
 # gymnax's visualiser writes empty frames for any other environment.
@@ -26,7 +29,7 @@ DRAWN_BY_GYMNAX = (
 CELL, MILLISECONDS_A_FRAME = 12, 80
 
 
-def write_gif(policy: Policy, path: Path, greedy: bool, max_frames: int) -> None:
+def write_gif(policy: TrainedPolicy, path: Path, greedy: bool, max_frames: int) -> None:
     task = policy.ppo.task
     name, is_rover = str(getattr(task.env, "name", "")), isinstance(task.env, MarsRover)
     if path.suffix.lower() != ".gif":
@@ -56,34 +59,38 @@ def write_gif(policy: Policy, path: Path, greedy: bool, max_frames: int) -> None
         Visualizer(task.env, task.params, states, returns).animate(str(path))
 
 
-def _play(policy: Policy, greedy: bool, max_frames: int) -> tuple[list[Any], list[float]]:
+def _play(policy: TrainedPolicy, greedy: bool, max_frames: int) -> tuple[list[Any], list[float]]:
     """The states of one episode, and the return on reaching each."""
-    env, params = policy.ppo.task.env, policy.ppo.task.params
-    keys = jax.random.split(jax.random.key(0), (max_frames, 2))
-    observation, state = env.reset(keys[0, 0], params)
-    states, returns, memory = [state], [0.0], None
-    for action_key, env_key in keys[1:]:
-        action, memory = policy.act(observation, None if greedy else action_key, memory)
-        observation, state, reward, *ended, _ = env.step(env_key, state, action, params)
-        if any(ended):  # the state is already the next episode's
-            return [*states, states[-1]], [*returns, returns[-1] + float(np.sum(reward))]
-        states.append(state)
-        returns.append(returns[-1] + float(np.sum(reward)))
+    keys = jax.random.split(any_key(), max_frames)
+    actors = initial_actors(policy.ppo, keys[:1])
+    play = jax.jit(partial(act, policy.ppo, policy.weights, greedy=greedy, with_dropout=False))
+
+    def state_of(actors: Actors) -> Any:
+        return jax.tree.map(lambda leaf: leaf[0], actors.situation.env_state)
+
+    states, returns = [state_of(actors)], [0.0]
+    for key in keys[1:]:
+        actors, _ = play(actors, draw(policy.ppo, key, (1,)))
+        has_ended = bool(actors.starts[0])  # the state is then the next episode's already
+        states.append(states[-1] if has_ended else state_of(actors))
+        returns.append(float(actors.episode_return[0]))
+        if has_ended:
+            break
     return states, returns
 
 
 def _draw_rover(state: Any, total: float, params: RoverParams) -> Image.Image:
     image = Image.new("RGB", ((params.length + 3) * CELL, 7 * CELL), "#f6e3cf")
-    draw = ImageDraw.Draw(image)
+    pen = ImageDraw.Draw(image)
 
     def box(first: int, last: int, in_side_lane: bool) -> tuple[int, int, int, int]:
         top = (3 if in_side_lane else 4.5) * CELL
         return (first + 1) * CELL, int(top), (last + 2) * CELL, int(top + CELL)
 
     for in_side_lane in (False, True) if state.met_rock else (False,):
-        draw.rectangle(box(0, params.length, in_side_lane), "#d9a877")
-    draw.ellipse(box(params.rock, params.rock, False), "#4a3b30")
+        pen.rectangle(box(0, params.length, in_side_lane), "#d9a877")
+    pen.ellipse(box(params.rock, params.rock, False), "#4a3b30")
     position = int(state.position)
-    draw.rounded_rectangle(box(position, position, bool(state.in_side_lane)), 3, "#0072B2")
-    draw.text((CELL, CELL), f"step {int(state.time)}   return {total:.0f}", "black")
+    pen.rounded_rectangle(box(position, position, bool(state.in_side_lane)), 3, "#0072B2")
+    pen.text((CELL, CELL), f"step {int(state.time)}   return {total:.0f}", "black")
     return image

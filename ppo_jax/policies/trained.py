@@ -1,6 +1,7 @@
 """A policy from a results folder."""
 
 import os
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,18 +10,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ppo_jax.algorithm.policy import initial_weights, remember, select_action
+from ppo_jax.algorithm.acting import memory_size, remember, select_action
+from ppo_jax.algorithm.networks import initial_weights
 from ppo_jax.algorithm.records import Weights
-from ppo_jax.config.ppo import PPO, resolver_for
+from ppo_jax.config.ppo import PPO
 from ppo_jax.errors import InputError
 from ppo_jax.execution.arrays import from_arrays
 from ppo_jax.results.files import replacing
+from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import Results
-from ppo_jax.usercode.references import locate
+from ppo_jax.speed.keys import any_key
+from ppo_jax.sweeps.stored import StoredRuns
 
 
 @dataclass(frozen=True)
-class Policy:
+class TrainedPolicy:
     """`ppo` and `weights` also work with `select_action` and `evaluate`."""
 
     name: str
@@ -51,10 +55,10 @@ class Policy:
             return jax.tree.map(lambda a, b: jnp.where(greedy, a, b), likeliest, sampled), after
 
         task, (batch,) = self.ppo.task, jax.export.symbolic_shape("batch")
-        one = jax.eval_shape(task.env.reset, jax.random.key(0), task.params)[0]
+        one = jax.eval_shape(task.adapter.reset, any_key(), task.params)[1]
         exported = jax.export.export(jax.jit(policy), platforms=["cpu", "cuda"])(
             jax.tree.map(lambda x: jax.ShapeDtypeStruct((batch, *x.shape), x.dtype), one),
-            jax.ShapeDtypeStruct((batch, self.ppo.network.memory_size), np.float32),
+            jax.ShapeDtypeStruct((batch, memory_size(self.ppo)), np.float32),
             jax.ShapeDtypeStruct((), np.uint32),
             jax.ShapeDtypeStruct((), np.bool_),
         )
@@ -62,10 +66,11 @@ class Policy:
             file.write(exported.serialize())
 
 
-def load_policy(results: Results | str | os.PathLike[str], /, **where: Any) -> Policy:
+def load_policy(results: Results | str | os.PathLike[str], /, **where: Any) -> TrainedPolicy:
     """The best finished run among those that match, as in `c_entropy=0.01, seed=3` or `run=5`.
 
-    Imports the user's own environment or network if the run had one.
+    Of several versions of the user's code it takes the latest, unless `where` names one.
+    Runs the folder's copy of the user's own classes, if the run had any.
     """
     results = results if isinstance(results, Results) else Results(results)
     matches = results.runs.loc[results.find(**where)]
@@ -74,21 +79,15 @@ def load_policy(results: Results | str | os.PathLike[str], /, **where: Any) -> P
         raise InputError(f"None of the {len(matches)} matching runs is done.")
     if done["env"].nunique() > 1:
         raise InputError(f"Choose an environment: env={' or env='.join(done['env'].unique())}.")
+    codes = {run: results.config(run).code for run in done.index}
+    latest = {name: digest for code in codes.values() for name, digest in code.items()}
+    done = done.loc[[run for run, code in codes.items() if code.items() <= latest.items()]]
     run = int(done["eval_return"].idxmax())
     config = results.config(run)
-    roots = [root for plan in reversed(results.plans) for root in plan.roots]
-    _check_no_code_inside(results.path, config.references, roots)
-    ppo = resolver_for(roots=roots).build(config.env, config.settings)
+    stored = StoredRuns(Folder(results.path), results.plans)
+    if edited := stored.edited_since_format_1(config):
+        warnings.warn(f"{edited} The policy may not act as it did.", stacklevel=2)
+    ppo = stored.ppo(config)
     like = jax.eval_shape(initial_weights, ppo, jax.random.key(0))
     weights = jax.device_put(from_arrays(results.weights(run), "", like))
-    return Policy(config.run_name(int(done["seed"][run]), results.axes), ppo, weights)
-
-
-def _check_no_code_inside(folder: Path, names: list[str], roots: list[str]) -> None:
-    """A folder from someone else must not be able to bring code along and have it run."""
-    for name in names:
-        path = locate(name.rpartition(":")[0], [*roots, str(Path.cwd())])
-        if path and path.is_relative_to(folder.resolve()):
-            raise InputError(
-                f"{path} lies inside the results folder, and no code is run from there."
-            )
+    return TrainedPolicy(config.run_name(int(done["seed"][run]), results.axes), ppo, weights)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from ppo_jax.reporting.wording import number
+from ppo_jax.reporting.wording import NAMED_AT_MOST, listing, number
 from ppo_jax.settings.values import is_number, show
 from ppo_jax.statistics.analysis import Analysis
 from ppo_jax.statistics.groups import Group
@@ -13,11 +13,13 @@ from ppo_jax.statistics.training_curves import TrainingCurves
 
 ENOUGH_SEEDS = 10
 COLLAPSED_SHARE = 0.9  # of states with a nearly deterministic policy
+ON_BOUNDS = 0.5  # of continuous actions, late in training
 NEAR_CEILING = 0.98  # of the way from a random policy's return
 
 
 def cautions(analysis: Analysis, curves: TrainingCurves) -> list[str]:
-    said = [*analysis.results.warnings, *_missing_runs(analysis), *_few_seeds(analysis)]
+    said = [*analysis.results.warnings, *about_the_runs(analysis), *_few_seeds(analysis)]
+    said += _on_bounds(analysis, curves)
     for env, best in analysis.best.items():
         notes = (
             *_edges(analysis, best),
@@ -28,16 +30,75 @@ def cautions(analysis: Analysis, curves: TrainingCurves) -> list[str]:
     return said
 
 
+def about_the_runs(analysis: Analysis) -> list[str]:
+    """What changes the meaning of the table itself."""
+    return [*_missing_runs(analysis), *_divergences(analysis), *_unfair_comparisons(analysis)]
+
+
 def _missing_runs(analysis: Analysis) -> Iterator[str]:
     runs = pd.concat(group.runs for group in analysis.groups)
     unscored = (runs["status"] != "unfinished") & runs[analysis.column].isna()
     for count, text in [
-        ((runs["status"] == "diverged").sum(), "diverged. Each scores as a random policy does"),
+        (
+            (runs["status"] == "diverged").sum(),
+            "diverged. Each scores as the worst run does, or a random policy if that is worse",
+        ),
         ((runs["status"] == "unfinished").sum(), "are unfinished. Their seeds leave comparisons"),
         (unscored.sum(), f"have no {analysis.column}. Their seeds leave comparisons"),
+        (
+            (runs["cut_episodes"] > 0).sum(),
+            "had evaluation episodes that never ended. Their returns are those up to the cut",
+        ),
     ]:
         if count:
             yield f"{count} of {len(runs)} runs {text}."
+
+
+def _divergences(analysis: Analysis) -> Iterator[str]:
+    known = {group: group.runs.dropna(subset="diverged_in") for group in analysis.groups}
+    for group in [group for group, runs in known.items() if len(runs)][:NAMED_AT_MOST]:
+        first = known[group].loc[known[group]["diverged_at_update"].idxmin()]
+        yield (
+            f"{_name(group)}: seed {first['seed']} diverged at update "
+            f"{first['diverged_at_update']:.0f}, first in its {first['diverged_in']}. "
+            "`ppo-jax run ... --debug` steps through a run."
+        )
+
+
+def _unfair_comparisons(analysis: Analysis) -> Iterator[str]:
+    for env, groups in analysis.by_env.items():
+        rounded = {x.config.total_steps for x in groups if "total_steps" in x.config.in_context}
+        if len(rounded) > 1:
+            yield (
+                f"{env}: budgets are rounded down to whole rollouts, so its settings trained for "
+                f"{min(rounded):,} to {max(rounded):,} steps."
+            )
+        alone = [
+            x.phrase for x in groups if env in analysis.baselines and x not in analysis.baseline_of
+        ]
+        if alone:
+            yield f"{env}: no baseline has the other settings and the code of {listing(alone)}."
+
+
+def _on_bounds(analysis: Analysis, curves: TrainingCurves) -> Iterator[str]:
+    for env, groups in analysis.by_env.items() if "on_bound_share" in curves.columns else ():
+        late = {x: np.ma.masked_invalid(curves.of(x, "on_bound_share")[1][:, -20:]) for x in groups}
+        high = {
+            x: share.mean()
+            for x, share in late.items()
+            if share.count() and share.mean() > ON_BOUNDS
+        }
+        if high:
+            where = f" at {listing(x.phrase for x in high)}" if len(groups) > 1 else ""
+            yield (
+                f"{env}: up to {max(high.values()):.0%} of the actions sit on a bound{where}. A "
+                "Gaussian's entropy counts what the clip removes; distribution=squashed or beta "
+                "gives that of the actions themselves."
+            )
+
+
+def _name(group: Group) -> str:
+    return ", ".join(filter(None, [group.env, group.label]))
 
 
 def _few_seeds(analysis: Analysis) -> Iterator[str]:

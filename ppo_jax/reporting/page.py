@@ -19,6 +19,7 @@ from ppo_jax.reporting.figures import final, training
 from ppo_jax.reporting.figures.canvas import STYLE
 from ppo_jax.results.files import replacing, write_text
 from ppo_jax.results.load import Results
+from ppo_jax.results.plans import Config
 from ppo_jax.settings.values import show
 from ppo_jax.statistics.analysis import Analysis
 from ppo_jax.statistics.training_curves import TrainingCurves
@@ -32,10 +33,11 @@ def report(
     baseline: str | Mapping[str, Any] | None = None,
     column: str = "eval_return",
     margin: float | None = None,
+    lower_is_better: bool | None = None,
 ) -> Path:
     """Write `report.html` into the results folder, and return its path."""
     results = results if isinstance(results, Results) else Results(results)
-    return write_report(Analysis(results, baseline, column, margin))[0]
+    return write_report(Analysis(results, baseline, column, margin, lower_is_better))[0]
 
 
 def write_report(analysis: Analysis) -> tuple[Path, list[str]]:
@@ -61,7 +63,7 @@ def write_report(analysis: Analysis) -> tuple[Path, list[str]]:
         out=shlex.quote(str(results.path)),
         fixed=_fixed_settings(analysis),
         origins=results.origins,
-        commits=sorted({_commit(plan.provenance) for plan in results.plans}),
+        commits=sorted({_commit(plan.origin) for plan in results.plans}),
     )
     path = results.path / "report.html"
     write_text(path, page)
@@ -78,6 +80,7 @@ def _figures(analysis: Analysis, curves: TrainingCurves) -> Iterator[dict[str, A
         ("Sampled and greedy", final.sampled_and_greedy, ()),
         ("Final return and speed of learning", final.final_and_area, (curves,)),
         ("Size of the updates", training.updates, (curves,)),
+        ("Further metrics", training.metrics, (curves,)),
     ]
     for title, make, more in makers:
         stem = analysis.results.path / "figures" / make.__name__
@@ -106,13 +109,18 @@ def _fixed_settings(analysis: Analysis) -> dict[str, str]:
     return {
         env: " ".join(
             f"{name}={show(value)}"
-            for name, value in groups[0].config.settings.items()
-            if all(group.config.settings.get(name) == value for group in groups)
+            for name, value in _identity(groups[0].config).items()
+            if all(_identity(group.config).get(name, value) == value for group in groups)
         )
         for env, groups in analysis.by_env.items()
     }
 
 
-def _commit(provenance: Mapping[str, Any]) -> str:
-    changes = " with uncommitted changes" if provenance["git_dirty"] else ""
-    return f"{provenance['git_commit'] or 'none'}{changes}"
+def _identity(config: Config) -> dict[str, Any]:
+    versions = {column: config.values[column] for column in config.code_by_column}
+    return {**config.settings, **versions, **config.modes}
+
+
+def _commit(origin: Mapping[str, Any]) -> str:
+    changes = " with uncommitted changes" if origin["git_dirty"] else ""
+    return f"{origin['git_commit'] or 'none'}{changes}"

@@ -9,7 +9,6 @@ import pandas as pd
 
 from ppo_jax.settings.values import show
 from ppo_jax.statistics.analysis import Analysis
-from ppo_jax.statistics.estimates import mean_interval
 from ppo_jax.statistics.groups import Group, describe
 
 NAMED_AT_MOST = 4
@@ -55,12 +54,16 @@ def settings_table(analysis: Analysis) -> pd.DataFrame:
     for group, row in zip(analysis.groups, analysis.table.to_dict("records"), strict=True):
         scale = _scale(analysis, row["env"])
         others = [f"{row[status]} {status}" for status in ("diverged", "unfinished") if row[status]]
+        cut_off = f" ({row['cut_off']} with episodes cut off)" if row["cut_off"] else ""
         gap = row["difference"], row["difference_low"], row["difference_high"]
         rows.append(
             {
                 "Environment": row["env"],
-                **{axis: "" if x is None else show(x) for axis, x in group.values.items()},
-                "Runs": " + ".join([str(row["done"]), *others]),
+                **{
+                    axis: _setting(group, axis)
+                    for axis in (*group.values, *analysis.other_differences)
+                },
+                "Runs": " + ".join([str(row["done"]), *others]) + cut_off,
                 f"{COLUMN_NAMES[analysis.column]} [95%]": interval(
                     row["mean"], row["low"], row["high"], scale=scale
                 ),
@@ -89,13 +92,18 @@ def across_table(analysis: Analysis) -> pd.DataFrame:
 def headline(analysis: Analysis) -> str:
     """The conclusion, in a sentence or two."""
     if not analysis.best:
+        if any(group.count("diverged") for group in analysis.groups):
+            return "Every run that has ended diverged."
         return "No run has finished with a score yet."
     if not analysis.verdicts:
         means = (f"{_mean(analysis, groups[0])} on {env}" for env, groups in analysis.best.items())
         opening = "Nothing was compared." if analysis.results.axes else "No setting was swept."
-        mean = "highest mean" if analysis.results.axes else "mean"
+        mean = f"{_top(analysis)} mean" if analysis.results.axes else "mean"
         return f"{opening} The {mean} {COLUMN_NAMES[analysis.column].lower()} is {listing(means)}."
-    baseline = describe(analysis.baseline)
+    named = {describe(values) for values in analysis.baselines.values()}
+    baseline = named.pop() if len(named) == 1 else "each environment's baseline"
+    better, worse = map(analysis.word, ("better", "worse"))
+    beats = "beats" if analysis.score.has_direction else "is higher than"
     if all(row["seeds"] < 2 for row in analysis.verdicts.values()):
         return f"One seed cannot show whether any setting differs from {baseline}. Add seeds."
     envs: dict[str, list[str]] = defaultdict(list)
@@ -105,17 +113,17 @@ def headline(analysis: Analysis) -> str:
             env
         ]
     winners = [group for group, row in analysis.verdicts.items() if row["verdict"] == "better"]
-    tops = {group.env: group for group in sorted(winners, key=lambda c: c.mean(analysis.column))}
+    tops = {group.env: group for group in sorted(winners, key=analysis.merit)}
     if len(analysis.by_env) == 1 and winners:
         (top,) = tops.values()
         return (
-            f"{top.phrase} beats {analysis.baseline_of[top].phrase} on {top.env}, "
+            f"{top.phrase} {beats} {analysis.baseline_of[top].phrase} on {top.env}, "
             f"by {_gap(analysis, top, analysis.verdicts[top])}."
         )
     envs["better"] = [f"{env} (most with {tops[env].label})" for env in envs["better"]]
     clauses = {
-        "better": "a setting does better on {}",
-        "worse": "no setting is shown to do better on {}, and some do worse",
+        "better": f"a setting scores {better} on {{}}",
+        "worse": f"none is shown to score {better} on {{}}, and some score {worse}",
         "unresolved": "the seeds so far show no difference on {}",
         "equivalent": "every setting is equivalent on {}",
     }
@@ -129,19 +137,22 @@ def findings(analysis: Analysis) -> list[str]:
     for env, (top, *alike) in analysis.best.items():
         if len(analysis.by_env[env]) == 1:
             continue
-        text = f"{env}: the highest mean is {_mean(analysis, top)}, at {top.phrase}."
+        text = f"{env}: the {_top(analysis)} mean is {_mean(analysis, top)}, at {top.phrase}."
         if alike:
             text += f" It cannot be told from {listing(group.phrase for group in alike)}."
-        elif all(len(group.finished(analysis.column)) for group in analysis.by_env[env]):
-            text += " Every other setting is worse."
+        elif all(analysis.merit(group) > -math.inf for group in analysis.by_env[env]):
+            text += f" Every other setting is {analysis.word('worse')}."
         said.append(text)
-    return said + confirmations(analysis)
+    if not analysis.score.has_direction:
+        said.append("For better and worse, give --lower-is-better or --higher-is-better.")
+    return [*_what_variants_are(analysis), *said, *confirmations(analysis)]
 
 
 def confirmations(analysis: Analysis) -> list[str]:
     return [
         f"{group.env}, on {row['seeds']} fresh seeds: {group.phrase} against {baseline.phrase} "
-        f"is {_verdict(row)}, with a difference of {_gap(analysis, group, row)}."
+        f"is {_verdict({**row, 'verdict': analysis.word(row['verdict'])})}, "
+        f"with a difference of {_gap(analysis, group, row)}."
         for baseline, group, row in analysis.confirmations
     ]
 
@@ -149,6 +160,20 @@ def confirmations(analysis: Analysis) -> list[str]:
 def margins(analysis: Analysis) -> str:
     each = (f"{number(analysis.margin(env))} on {env}" for env in analysis.by_env)
     return f"Equivalent means within a margin of {', '.join(each)}."
+
+
+def _what_variants_are(analysis: Analysis) -> list[str]:
+    if not analysis.other_differences or not analysis.verdicts:
+        return []
+    return [f"The variants differ in {', '.join(analysis.other_differences)}."]
+
+
+def _setting(group: Group, name: str) -> str:
+    return show(group.config.values.get(name, ""))
+
+
+def _top(analysis: Analysis) -> str:
+    return "lowest" if analysis.score.lower_is_better else "highest"
 
 
 def _scale(analysis: Analysis, env: str) -> float:
@@ -159,7 +184,8 @@ def _scale(analysis: Analysis, env: str) -> float:
 
 def _mean(analysis: Analysis, group: Group) -> str:
     return interval(
-        *mean_interval(group.finished(analysis.column)), scale=_scale(analysis, group.env)
+        *analysis.interval(group.env, group.finished(analysis.column)),
+        scale=_scale(analysis, group.env),
     )
 
 
@@ -174,7 +200,11 @@ def _p_value(value: float) -> str:
 
 def _verdict(row: Mapping[Any, Any]) -> str:
     details = [row["note"]] if row["note"] else []
-    if row["verdict"] == "unresolved" and not row["note"].startswith(("one", "no")):
+    if (
+        row["verdict"] == "unresolved"
+        and row["seeds_needed"]
+        and math.isfinite(row.get("difference_low", row.get("low")))
+    ):
         needed = row["seeds_needed"]
         details.append("needs over 10,000 seeds" if needed > 10_000 else f"needs ~{needed} seeds")
     return f"{row['verdict']} ({'; '.join(details)})" if details else row["verdict"]

@@ -31,13 +31,14 @@ class Heartbeat:
             self._last = time.monotonic()
 
     def end(self) -> None:
-        self._path.unlink(missing_ok=True)
+        with suppress(OSError):  # a stale one is ignored in time
+            self._path.unlink()
 
 
 def running_runs(folder: Folder) -> set[RunId]:
     running: set[RunId] = set()
-    for path in folder.path.glob("activity/*.json"):
-        with suppress(OSError, ValueError, KeyError):
+    for path in folder.path.glob("activity/[!.]*.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError):
             beat = json.loads(path.read_bytes())
             is_dead = beat["host"] == socket.gethostname() and not psutil.pid_exists(beat["pid"])
             if not is_dead and time.time() - beat["at"] < SILENT_FOR_SECONDS:

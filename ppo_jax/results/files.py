@@ -16,6 +16,9 @@ import numpy as np
 from ppo_jax.errors import DamagedFile, RunError
 
 PARTIAL_SUFFIX = ".partial"
+# Patterns for the names that we give, so that no file of anyone else's is read or touched.
+DIGEST = "[0-9a-f]" * 16
+SEALED, PARTIAL = f"{DIGEST}.json", f".{DIGEST * 2}{PARTIAL_SUFFIX}"
 
 
 def digest(content: bytes) -> str:
@@ -23,10 +26,26 @@ def digest(content: bytes) -> str:
 
 
 @contextmanager
+def changing(path: Path) -> Iterator[None]:
+    """A full or read-only disk gets one message."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"Cannot write {path}: {error.strerror}. What was saved before is intact."
+        ) from error
+
+
+def remove(path: Path) -> None:
+    with changing(path):
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of `path` only once all of it is on disk."""
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
-    try:
+    with changing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
@@ -36,10 +55,6 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise RunError(
-            f"Cannot write {path}: {error.strerror}. What was saved before is intact."
-        ) from error
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,6 +1,7 @@
 """Where each thing lives in a results folder. docs/format.md describes the format."""
 
 import json
+import os
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,12 +11,28 @@ from typing import Any, NamedTuple
 
 from ppo_jax.errors import DamagedFile, InputError
 from ppo_jax.results.blocks import Block, BlockRecord
-from ppo_jax.results.files import PARTIAL_SUFFIX, read_sealed, write_sealed
+from ppo_jax.results.copies import read_copy, write_copy
+from ppo_jax.results.files import (
+    DIGEST,
+    PARTIAL,
+    SEALED,
+    changing,
+    read_sealed,
+    remove,
+    write_sealed,
+    write_text,
+)
+from ppo_jax.results.format_1 import upgrade_plan
 from ppo_jax.results.plans import Plan, RunId
+from ppo_jax.usercode.sources import Code
 
-FORMAT_VERSION = 1
+PathLike = str | os.PathLike[str]
+
+FORMAT_VERSION = 2
+MARKER = ".ppo_jax"  # written first, so that a folder is known to be ours before it has a plan
 CHECKPOINTS_KEPT = 2  # the older one stands in if the newer one is damaged
 ABANDONED_AFTER_SECONDS = 3600
+UPDATES = "[0-9]" * 10
 
 
 class Stored(NamedTuple):
@@ -51,15 +68,17 @@ class Folder:
         return Folder(self.path / "confirm")
 
     def has_plans(self) -> bool:
-        return any(self.path.glob("plans/*.json"))
+        return any(self.path.glob(f"plans/{SEALED}"))
 
     def check_usable(self) -> None:
         """Refuse a path where writing could harm something else."""
         if any(path.is_file() for path in (self.path, *self.path.parents)):
             raise InputError(f"{self.path} cannot be a folder: a file is in the way.")
-        # Listed first: a shard that starts beside us makes plans/ before anything else.
+        # Listed first: a shard that starts beside us writes the marker before anything else.
         occupied = any(self.path.glob("[!.]*"))
-        if occupied and not (self.path / "plans").is_dir():
+        if occupied and not (
+            (self.path / MARKER).exists() or self.has_plans() or self.finished_files()
+        ):
             raise InputError(
                 f"{self.path} holds other files and is no results folder. Choose a new --out."
             )
@@ -68,10 +87,12 @@ class Folder:
         """Every request made of this folder, oldest first."""
         if not self.has_plans():
             raise InputError(f"{self.path} is no results folder: it has no plans.")
-        with suppress(OSError, json.JSONDecodeError, UnicodeError, KeyError):  # it is derived
-            self._check_version(json.loads((self.path / "manifest.json").read_bytes()))
+        version = 0
+        with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):  # it is derived
+            version = int(json.loads((self.path / "manifest.json").read_bytes())["format_version"])
+        self._check_version(version)
         plans = []
-        for path in sorted(self.path.glob("plans/*.json")):
+        for path in sorted(self.path.glob(f"plans/{SEALED}")):
             try:
                 stored = read_sealed(path)
             except DamagedFile as error:
@@ -79,20 +100,30 @@ class Folder:
                     f"{error} Delete it and repeat the command that made it; "
                     "finished runs are kept."
                 ) from None
-            self._check_version(stored)
-            plans.append(Plan.from_json(stored))
+            self._check_version(version := stored["format_version"])
+            plans.append(Plan.from_json(upgrade_plan(stored) if version == 1 else stored))
         plans.sort(key=lambda plan: plan.created)
         return list({plan.id: plan for plan in plans}.values())
 
     def add_plans(self, plans: Iterable[Plan]) -> None:
         stored = {plan.id for plan in self.plans()} if self.has_plans() else set()
-        for plan in (plan for plan in plans if plan.id not in stored):
-            write_sealed(self.path / "plans", {"format_version": FORMAT_VERSION, **plan.to_json()})
+        if not stored:
+            write_text(self.path / MARKER, "A results folder of ppo_jax.\n")
+        for plan in plans:
+            for code in (code for code in plan.copies.values() if isinstance(code, Code)):
+                write_copy(self.path / "code", code)
+            if plan.id not in stored:
+                write_sealed(
+                    self.path / "plans", {"format_version": FORMAT_VERSION, **plan.to_json()}
+                )
+
+    def code(self, digest: str) -> Code | None:
+        return read_copy(self.path / "code", digest)
 
     def layout(self, hardware: str) -> list[Block]:
         """The blocks that were laid out for this hardware, latest first."""
         layouts = []
-        for path in self.path.glob("layouts/*.json"):
+        for path in self.path.glob(f"layouts/{SEALED}"):
             with suppress(DamagedFile):  # its runs are simply laid out again
                 layouts.append(read_sealed(path))
         layouts.sort(key=lambda layout: -layout["created"])
@@ -119,30 +150,32 @@ class Folder:
 
     def checkpoints(self, block: Block) -> list[Path]:
         """Latest first."""
-        return sorted(self.path.glob(f"checkpoints/{block.id}-*.npz"), reverse=True)
+        return sorted(self.path.glob(f"checkpoints/{block.id}-{UPDATES}.npz"), reverse=True)
 
     def drop_checkpoints(self, block: Block, keep: int = 0) -> None:
         for path in self.checkpoints(block)[keep:]:
-            path.unlink(missing_ok=True)
+            remove(path)
 
     def tidy(self, damaged: Iterable[Path]) -> None:
         """Set damaged files aside, and remove what killed writers left half written."""
         for path in damaged:
-            with suppress(FileNotFoundError):
+            with changing(path), suppress(FileNotFoundError):
                 path.replace(path.with_suffix(".damaged"))
-        for path in self.path.rglob(f".*{PARTIAL_SUFFIX}"):
-            with suppress(FileNotFoundError):
+        for path in self.path.rglob(PARTIAL):
+            with suppress(OSError):
                 if time.time() - path.stat().st_mtime > ABANDONED_AFTER_SECONDS:
                     path.unlink()
 
     def finished_files(self) -> list[Path]:
-        return sorted(self.path.glob("blocks/*.npz"))
+        return sorted(self.path.glob(f"blocks/{DIGEST}.npz"))
 
     def contents(self, verify: tuple[str, ...] = ()) -> Contents:
         """Read every block's header, and check the arrays that start with one of `verify`."""
         contents = Contents()
         # Checkpoints come first: one that vanishes meanwhile has become a finished block.
-        checkpoints = self._read(self.path.glob("checkpoints/*.npz"), verify, contents)
+        checkpoints = self._read(
+            self.path.glob(f"checkpoints/{DIGEST}-{UPDATES}.npz"), verify, contents
+        )
         finished = self._read(self.finished_files(), verify, contents)
         # If two processes trained the same run, the first to finish holds, so no score changes.
         finished.sort(key=lambda item: item[1].saved)
@@ -166,9 +199,9 @@ class Folder:
                 contents.damage[path] = str(error)
         return records
 
-    def _check_version(self, stored: dict[str, Any]) -> None:
-        if stored["format_version"] > FORMAT_VERSION:
+    def _check_version(self, version: int) -> None:
+        if version > FORMAT_VERSION:
             raise InputError(
-                f"{self.path} has format {stored['format_version']}, and this ppo_jax reads up to "
+                f"{self.path} has format {version}, and this ppo_jax reads up to "
                 f"format {FORMAT_VERSION}. Upgrade ppo_jax."
             )

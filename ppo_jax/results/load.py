@@ -14,11 +14,12 @@ import numpy as np
 import pandas as pd
 
 from ppo_jax.errors import InputError
+from ppo_jax.results.axes import axes_of, configs_of
 from ppo_jax.results.blocks import CURVES, WEIGHTS, BlockRecord
 from ppo_jax.results.files import write_text
 from ppo_jax.results.folder import FORMAT_VERSION, Folder
 from ppo_jax.results.origins import warnings_about
-from ppo_jax.results.plans import Config, RunId, axes_of, configs_of, runs_of
+from ppo_jax.results.plans import Config, RunId, runs_of
 from ppo_jax.results.tables import write_csv
 from ppo_jax.settings.values import is_spelling_of, show
 
@@ -30,14 +31,15 @@ SCORES = [
     "entropy_nats",
     "entropy_bits",
 ]
-DETAILS = ["max_entropy_nats", "random_return", "random_length"]
+DETAILS = ["max_entropy_nats", "random_return", "random_length", "cut_episodes"]
 
 
 class Results:
     """What a folder held when it was loaded. A run is named by its row number in `runs`.
 
     Attributes:
-        axes: The settings (and `variant`) that vary within an environment.
+        axes: The settings (and `variant`) that were swept within an environment.
+        differences: The axes, and whatever else differs between variants.
         configs: The resolved settings of each configuration, by id.
         plans: The requests that filled the folder, oldest first.
         warnings: Damaged files, and runs from differing code or libraries.
@@ -49,6 +51,7 @@ class Results:
         self.plans = folder.plans()
         self.configs = configs_of(self.plans)
         self.axes = axes_of(self.configs.values())
+        self.differences = axes_of(self.configs.values(), across_variants=True)
         self._ids = runs_of(self.plans)
         self._contents = folder.contents(verify=(CURVES,))
         self.warnings = warnings_about(self._contents)
@@ -57,16 +60,22 @@ class Results:
     def runs(self) -> pd.DataFrame:
         """One row a run, with the columns of runs.csv."""
         outcomes = self._outcomes
-        return pd.concat(
-            [self._labels, outcomes[["status", "steps"]], outcomes[SCORES].astype(float)], axis=1
-        )
+        scores = SCORES + ["cut_episodes"] * bool(outcomes["cut_episodes"].gt(0).any())
+        columns = outcomes[["status", "steps"]], outcomes[scores].astype(float), self._metrics
+        return pd.concat([self._labels, *columns], axis=1)
+
+    @property
+    def metrics(self) -> list[str]:
+        """The columns that parts, layers and environments added."""
+        return list(self._metrics)
 
     @cached_property
     def details(self) -> pd.DataFrame:
         """More on each row of `runs`.
 
         `config` is a key of `configs`. `max_entropy_nats` is empty for continuous actions.
-        `random_return` and `random_length`, an untrained policy's, are there for diverged runs.
+        A diverged run has `diverged_at_update`, counted from 1, and the quantity that went wrong
+        first in `diverged_in`; `random_return` and `random_length` are an untrained policy's.
         """
         stored = [self._contents.runs.get(run) for run in self._ids]
         origins = [entry.record.origins[-1] if entry else {} for entry in stored]
@@ -75,6 +84,8 @@ class Results:
             .astype(float)
             .assign(
                 config=[run.config for run in self._ids],
+                diverged_at_update=self._outcomes["diverged_at_update"].astype(float),
+                diverged_in=self._outcomes["diverged_in"],
                 device=[origin.get("device") for origin in origins],
                 versions=[origin.get("versions") for origin in origins],
             )
@@ -145,7 +156,7 @@ class Results:
 
     @cached_property
     def _labels(self) -> pd.DataFrame:
-        names = ["env", *self.axes, *(["c_entropy"] if "c_entropy" not in self.axes else [])]
+        names = list(dict.fromkeys(["env", *self.axes, *self.differences, "c_entropy"]))
         by_config = pd.DataFrame(
             [{"env": config.env, **config.values} for config in self.configs.values()],
             index=list(self.configs),
@@ -160,8 +171,22 @@ class Results:
         not_started = {"status": "unfinished", "steps": 0}
         stored = self._contents.runs
         outcomes = [stored[run].outcome if run in stored else not_started for run in self._ids]
-        frame = pd.DataFrame(outcomes, columns=["status", "steps", *SCORES, *DETAILS])
+        columns = [
+            "status",
+            "steps",
+            *SCORES,
+            *DETAILS,
+            "metrics",
+            "diverged_at_update",
+            "diverged_in",
+        ]
+        frame = pd.DataFrame(outcomes, columns=columns)
         return frame.assign(entropy_bits=frame["entropy_nats"].astype(float) / math.log(2))
+
+    @cached_property
+    def _metrics(self) -> pd.DataFrame:
+        logged = [x if isinstance(x, dict) else {} for x in self._outcomes["metrics"]]
+        return pd.DataFrame(logged, index=self._outcomes.index, dtype=float)
 
     def __repr__(self) -> str:
         return f"Results({str(self.path)!r})\n{self.runs}"

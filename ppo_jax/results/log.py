@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 MAX_POINTS = 200
-PER_EPISODE = ("episode_return", "episode_length")  # weighted by the episodes that ended
+PER_EPISODE = ("episode_return", "episode_length")  # these and `info.*` weigh as their episodes
 
 
 @dataclass
@@ -24,6 +24,15 @@ class Log:
         shape = (runs, min(total_updates, MAX_POINTS) + 1, len(columns))
         return cls(columns, total_updates, np.zeros(shape), np.zeros(shape))
 
+    def with_columns(self, columns: list[str]) -> "Log":
+        """Matched by name. A new column has no values so far, and one that is gone is dropped."""
+        places = [self.columns.index(x) if x in self.columns else -1 for x in columns]
+        sums, weights = (
+            np.pad(array, [(0, 0), (0, 0), (0, 1)])[..., places]
+            for array in (self.sums, self.weights)
+        )
+        return Log(columns, self.total_updates, sums, weights)
+
     @property
     def point_ends(self) -> np.ndarray:
         """[points] The number of updates done at the end of each point."""
@@ -37,8 +46,8 @@ class Log:
     def add(self, first_update: int, values: np.ndarray) -> None:
         """Add `values` [runs, updates, columns], in which NaN means that there is no value."""
         weights = np.isfinite(values).astype(np.float64)
-        for name in PER_EPISODE:
-            weights[..., self.columns.index(name)] *= values[..., self.columns.index("episodes")]
+        per_episode = [name in PER_EPISODE or name.startswith("info.") for name in self.columns]
+        weights[..., per_episode] *= values[..., self.columns.index("episodes"), None]
         weights = np.nan_to_num(weights)
         weighted = np.where(weights > 0, values, 0) * weights
         updates = first_update + np.arange(values.shape[1])

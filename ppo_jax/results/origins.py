@@ -1,4 +1,4 @@
-"""Notices runs of one folder that were trained by different code or libraries."""
+"""Notices runs of one folder that were trained by different versions of a library."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable

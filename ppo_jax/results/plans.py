@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 from ppo_jax.results.files import digest
 from ppo_jax.settings.values import Value, show
-from ppo_jax.usercode.references import is_reference
+from ppo_jax.usercode.sources import INSTALLED, UNRECORDED
+
+CODE = "code."  # opens the name of a column that tells versions of the user's code apart
 
 
 class RunId(NamedTuple):
@@ -21,28 +23,48 @@ class RunId(NamedTuple):
 
 @dataclass(frozen=True)
 class Config:
-    """An environment with fully resolved settings. With a seed, it is a run."""
+    """An environment with fully resolved settings and the user's code. With a seed, it is a run."""
 
     env: str
     settings: dict[str, Value]  # holds `env.NAME` only where that is not the default
-    env_defaults: dict[str, Value] = field(default_factory=dict)  # for display
-    variant: str = ""  # a label, and no part of the identity
+    code: dict[str, str] = field(default_factory=dict)  # the digest of each class of the user's
+    modes: dict[str, Value] = field(default_factory=dict)  # JAX's options that are not as usual
+    # The rest is for display, and no part of the identity.
+    env_defaults: dict[str, Value] = field(default_factory=dict)
+    variant: str = ""
+    asked_steps: int = 0  # `total_steps` before it was rounded, if that is known
+    in_context: dict[str, Value] = field(default_factory=dict)  # see `configs_of`
 
     @cached_property
     def id(self) -> str:
-        return digest(json.dumps([self.env, self.settings], sort_keys=True).encode())
+        code = {name: version for name, version in self.code.items() if version != UNRECORDED}
+        more = [code, self.modes] if code or self.modes else []
+        return digest(json.dumps([self.env, self.settings, *more], sort_keys=True).encode())
 
     @cached_property
     def values(self) -> dict[str, Value]:
         """Everything that can be a column of the results."""
         label = {"variant": self.variant} if self.variant else {}
-        return {**label, **self.env_defaults, **self.settings}
+        versions = {column: "+".join(x.values()) for column, x in self.code_by_column.items()}
+        return {
+            **label,
+            **self.env_defaults,
+            **self.settings,
+            **versions,
+            **self.modes,
+            **self.in_context,
+        }
 
-    @property
-    def references(self) -> list[str]:
-        """The user's own classes, as `file.py:Class`."""
-        values = self.env, *self.settings.values()
-        return [value for value in values if isinstance(value, str) and is_reference(value)]
+    @cached_property
+    def code_by_column(self) -> dict[str, dict[str, str]]:
+        """Under `code.env`, `code.loss` and so on, the digests of the classes that it names."""
+        own = {name: version for name, version in self.code.items() if version != INSTALLED}
+        named = {"env": self.env, **self.settings} if own else {}
+        found = {
+            CODE + name: {x: version for x, version in own.items() if f"+{x}+" in f"+{value}+"}
+            for name, value in named.items()
+        }
+        return {column: versions for column, versions in found.items() if versions}
 
     def name(self, axes: Sequence[str]) -> str:
         """Readable, safe as a file's name, and different for each configuration of a folder."""
@@ -55,25 +77,32 @@ class Config:
         return f"{self.name(axes)},seed={seed}"
 
     @property
+    def total_steps(self) -> int:
+        return int(self.settings["total_steps"])
+
+    @property
     def rollout_steps(self) -> int:
         return int(self.settings["num_envs"]) * int(self.settings["rollout_length"])
 
     @property
     def total_updates(self) -> int:
-        return int(self.settings["total_steps"]) // self.rollout_steps
+        return self.total_steps // self.rollout_steps
 
     def to_json(self) -> dict[str, Any]:
         return {
             "env": self.env,
-            "settings": _spell_infinity(self.settings),
-            "env_defaults": _spell_infinity(self.env_defaults),
+            "settings": spell_infinity(self.settings),
+            "code": self.code,
+            "modes": self.modes,
+            "env_defaults": spell_infinity(self.env_defaults),
             "variant": self.variant,
+            "asked_steps": self.asked_steps,
         }
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Config":
-        settings, env_defaults = map(_read_infinity, (stored["settings"], stored["env_defaults"]))
-        return cls(stored["env"], settings, env_defaults, stored["variant"])
+        numbers = {name: _read_infinity(stored[name]) for name in ("settings", "env_defaults")}
+        return cls(**{**stored, **numbers})
 
 
 @dataclass(frozen=True)
@@ -83,10 +112,12 @@ class Plan:
     configs: list[Config]
     seeds: dict[str, range]  # by environment
     defaults: dict[str, dict[str, Value]]  # the defaults and presets that were in force, by scope
-    roots: list[str]  # where the user's own files are looked up
+    roots: list[str]  # where the user's own files were looked up
     command: str  # reproduces the plan, given --out
     created: str  # ISO 8601, UTC
-    provenance: dict[str, Any]  # library versions and git commit
+    origin: dict[str, Any]  # library versions and git commit
+    # Until the plan is stored: the user's code by its digest, as `Loader.copies` gives it.
+    copies: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @cached_property
     def id(self) -> str:
@@ -100,16 +131,17 @@ class Plan:
 
     @property
     def envs_with_presets(self) -> list[str]:
-        return [env for env in self.seeds if self.defaults.get(f"preset:{env}")]
+        scopes = {name.split("@")[0] for name, values in self.defaults.items() if values}
+        return [env for env in self.seeds if f"preset:{env}" in scopes]
 
     def to_json(self) -> dict[str, Any]:
         return {
             "created": self.created,
             "command": self.command,
-            "provenance": self.provenance,
+            "provenance": self.origin,
             "seeds": {env: [seeds.start, seeds.stop] for env, seeds in self.seeds.items()},
             "roots": self.roots,
-            "defaults": {scope: _spell_infinity(values) for scope, values in self.defaults.items()},
+            "defaults": {scope: spell_infinity(values) for scope, values in self.defaults.items()},
             "configs": [config.to_json() for config in self.configs],
         }
 
@@ -122,13 +154,8 @@ class Plan:
             roots=stored["roots"],
             command=stored["command"],
             created=stored["created"],
-            provenance=stored["provenance"],
+            origin=stored["provenance"],
         )
-
-
-def configs_of(plans: Iterable[Plan]) -> dict[str, Config]:
-    """The distinct configurations by id. The latest label of each holds."""
-    return {config.id: config for plan in plans for config in plan.configs}
 
 
 def runs_of(plans: Iterable[Plan]) -> list[RunId]:
@@ -140,31 +167,13 @@ def runs_of(plans: Iterable[Plan]) -> list[RunId]:
     return [RunId(config, seed) for config, chosen in seeds.items() for seed in sorted(chosen)]
 
 
-def axes_of(configs: Iterable[Config]) -> list[str]:
-    """The columns that tell configurations of one environment apart, whichever plan made them."""
-    configs = list(configs)
-    seen: dict[tuple[str, str, str], set[Value | None]] = defaultdict(set)
-    # A default that merely follows another setting, as a time limit follows a size, is no axis.
-    names = dict.fromkeys(["c_entropy", *(name for config in configs for name in config.settings)])
-    of_env = [name for name in names if name.startswith("env.")]
-    for config in configs:
-        # The setting of a part that a run lacks is no difference, but an unset argument is.
-        for name in (*config.settings, *of_env):
-            seen[config.env, config.variant, name].add(config.values.get(name))
-    varying = {name for (_, _, name), values in seen.items() if len(values) > 1}
-    label = ["variant"] if any(config.variant for config in configs) else []
-    return label + [name for name in names if name in varying]
-
-
-def _spell_infinity(values: Mapping[str, Value]) -> dict[str, Value]:
-    """JSON has no infinity."""
+def spell_infinity(values: Mapping[str, Value]) -> dict[str, Any]:
+    """JSON has no infinity, and the text "inf" may be a setting's value."""
     return {
-        name: str(value) if value in (math.inf, -math.inf) else value
+        name: {"float": str(value)} if value in (math.inf, -math.inf) else value
         for name, value in values.items()
     }
 
 
-def _read_infinity(values: Mapping[str, Value]) -> dict[str, Value]:
-    return {
-        name: float(value) if value in ("inf", "-inf") else value for name, value in values.items()
-    }
+def _read_infinity(values: Mapping[str, Any]) -> dict[str, Value]:
+    return {name: float(x["float"]) if isinstance(x, dict) else x for name, x in values.items()}

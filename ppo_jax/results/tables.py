@@ -14,7 +14,7 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     text_columns = frame.select_dtypes(exclude=["number", "bool"]).columns
     safe = frame.assign(**{name: frame[name].map(_as_text) for name in text_columns})
     with replacing(path) as file:
-        safe.to_csv(file, index=False)
+        safe.to_csv(file, index=False, header=[*map(_as_text, safe.columns)])
 
 
 def _as_text(cell: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import reprlib
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,8 +11,7 @@ from typing import Any
 
 from ppo_jax.errors import InputError, did_you_mean
 from ppo_jax.settings import values
-from ppo_jax.settings.values import Value
-from ppo_jax.usercode.references import is_reference, reference_to
+from ppo_jax.settings.values import Value, is_reference
 
 Layers = tuple[int, ...]
 
@@ -23,6 +23,7 @@ READERS: dict[Any, Callable[[Any], Value]] = {
     Layers: values.read_layers,
     None: values.read_untyped,
 }
+NO_PARTS = "none"
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,9 @@ class Setting:
     above: float | None = None
     at_most: float | None = None
     off: bool = False  # whether `off`, which is infinity, is allowed
-    choices: Mapping[str, Any] | None = None  # for a part, its built-in classes
+    choices: Mapping[Any, Any] | None = None  # for a part, its built-in classes
+    several: bool = False  # whether parts can be combined, as in `a+b`
+    earlier: Any = None  # what runs did before this setting existed, if not the default
 
     @property
     def is_part(self) -> bool:
@@ -43,17 +46,36 @@ class Setting:
 
     def read(self, given: Any) -> Value:
         """The canonical value, or an InputError that names the setting."""
+        if self.several:
+            return "+".join(self.members(given)) or NO_PARTS
         if self.choices is not None:
             return self._read_choice(given)
-        if self.off and str(given).strip().lower() in ("off", "none"):
+        if self.off and isinstance(given, str | None) and _word(given) in ("off", "none"):
             return math.inf
         try:
             value = READERS[self.kind](given)
         except ValueError as expected:
-            raise InputError(f"{self.name} must be {expected}, not {given!r}.") from None
+            raise InputError(f"{self.name} must be {expected}, not {_brief(given)}.") from None
         if self.kind in (int, float) and not self._allows(float(value)):
             raise InputError(f"{self.name} must be {self.allowed}, not {values.show(value)}.")
         return value
+
+    def members(self, given: Any) -> list[Any]:
+        """The parts that a value names: one, or with `several` any number."""
+        if not self.several:
+            return [self._read_choice(given)]
+        members: list[str] = []
+        pieces = list(given) if isinstance(given, list | tuple) else str(given).split("+")
+        while pieces:
+            piece = str(pieces.pop(0))
+            is_known = _word(piece) in (NO_PARTS, *(self.choices or ()))
+            if pieces and not is_known and ":" not in piece:  # a plus sign inside a path
+                pieces[0] = f"{piece}+{pieces[0]}"
+            elif _word(piece) != NO_PARTS:
+                members.append(str(self._read_choice(piece)))
+        if len({*members}) < len(members):
+            raise InputError(f"{self.name}={'+'.join(members)} names one part twice.")
+        return members
 
     def to_field(self, value: Value) -> Any:
         """The canonical value as the dataclass holds it."""
@@ -62,7 +84,9 @@ class Setting:
     @property
     def allowed(self) -> str:
         if self.choices is not None:
-            return ", ".join([*self.choices, *(["file.py:Class"] if self.is_part else [])])
+            names = [*([NO_PARTS] if self.several else []), *map(values.show, self.choices)]
+            text = ", ".join([*names, *(["file.py:Class"] if self.is_part else [])])
+            return text + (", or several as a+b" if self.several else "")
         bounds = {"at least": self.at_least, "above": self.above, "at most": self.at_most}
         words = [f"{word} {values.show(x)}" for word, x in bounds.items() if x is not None]
         plain = {bool: "true, false", Layers: "widths, as 64x64", str: "text"}
@@ -77,35 +101,61 @@ class Setting:
             and (self.at_most is None or number <= self.at_most)
         )
 
-    def _read_choice(self, given: Any) -> str:
+    def _read_choice(self, given: Any) -> Value:
         assert self.choices is not None
-        if self.is_part and isinstance(given, type):
-            built_in = {cls: name for name, cls in self.choices.items()}
-            return built_in.get(given) or reference_to(given)
-        text = str(given).strip()
-        if self.is_part and is_reference(text):
-            return text
-        word = text.lower().replace("-", "_")
+        if self.is_part and isinstance(given, str) and is_reference(given.strip()):
+            return given.strip()
+        word = _word(given if isinstance(given, str) else _brief(given).removeprefix("np."))
+        if True in self.choices and word.strip("_") in values.TRUE + values.FALSE:
+            return values.read_bool(word.strip("_"))
         if word not in self.choices:
-            hint = did_you_mean(word, self.choices)
-            raise InputError(f"{self.name} must be one of {self.allowed}, not {given!r}.{hint}")
+            hint = did_you_mean(word, map(values.show, self.choices))
+            raise InputError(
+                f"{self.name} must be one of {self.allowed}, not {_brief(given)}.{hint}"
+            )
         return word
 
 
-def setting(default: Any, help: str, **details: Any) -> Any:
-    """Declare a field with its meaning and range; `details` are fields of Setting."""
+def setting(default: Any, help: str = "", **details: Any) -> Any:
+    """Declare a field of a part with its meaning and its range.
+
+    Args:
+        default: Its value unless another is given.
+        help: One sentence for `ppo-jax settings`.
+        **details: `at_least`, `above` and `at_most` bound a number, `off=True` allows infinity,
+            and `choices` lists the words that a `str` may be.
+    """
+    if isinstance(details.get("choices"), list | tuple):
+        details["choices"] = dict.fromkeys(details["choices"])
     return dataclasses.field(default=default, metadata={"setting": {"help": help, **details}})
 
 
 @cache
-def settings_of(cls: type, prefix: str = "") -> dict[str, Setting]:
-    """The settings that a dataclass declares, by their full names."""
+def settings_of(cls: type) -> dict[str, Setting]:
+    """The settings that a dataclass declares."""
     kinds = typing.get_type_hints(cls)
     found = {}
     for field in dataclasses.fields(cls):
         kind, details = kinds[field.name], field.metadata.get("setting", {})
         if field.default is dataclasses.MISSING or not (kind in READERS or details):
             continue
-        declared = Setting(prefix + field.name, kind, field.default, **details)
-        found[declared.name] = dataclasses.replace(declared, default=declared.read(field.default))
+        if details.get("several"):
+            kind = typing.get_args(kind)[0]
+        if kind is float and field.default == math.inf:
+            details = {**details, "off": True}
+        declared = Setting(field.name, kind, field.default, **details)
+        found[field.name] = dataclasses.replace(declared, default=declared.read(field.default))
     return found
+
+
+def _word(given: Any) -> str:
+    return str(given).strip().lower().replace("-", "_")
+
+
+def _brief(given: Any) -> str:
+    is_endless = isinstance(given, int) and abs(given) > 10**40
+    return "a number of over 40 digits" if is_endless else _BRIEF.repr(given)
+
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 200

@@ -1,8 +1,11 @@
 """Answers a wrong name of a setting with the right one."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
 
 from ppo_jax.errors import did_you_mean
+from ppo_jax.settings.values import read_float, show
 
 # CleanRL, Stable-Baselines3, PureJaxRL and Rejax.
 OTHER_LIBRARIES = {
@@ -10,27 +13,56 @@ OTHER_LIBRARIES = {
     "entropy_coef": "c_entropy",
     "entropy_coeff": "c_entropy",
     "entropy_cost": "c_entropy",
-    "vf_coef": "c_value",
     "lr": "learning_rate",
     "total_timesteps": "total_steps",
+    "n_timesteps": "total_steps",
+    "num_timesteps": "total_steps",
     "num_steps": "rollout_length",
     "n_steps": "rollout_length",
     "n_envs": "num_envs",
     "update_epochs": "num_epochs",
     "n_epochs": "num_epochs",
-    "batch_size": "num_minibatches",
     "clip_coef": "clip_eps",
     "clip_range": "clip_eps",
     "clip_vloss": "clip_value",
-    "clip_range_vf": "clip_value",
+    "clip_epsilon": "clip_eps",
+    "clipping_epsilon": "clip_eps",
+    "discounting": "gamma",
+    "unroll_length": "rollout_length",
+    "norm_obs": "normalize_observations",
+    "norm_reward": "normalize_rewards",
+    "reward_normalization": "normalize_rewards",
     "norm_adv": "normalize_advantages",
     "normalize_advantage": "normalize_advantages",
     "activation": "network.activation",
     "hidden_layer_sizes": "network.hidden",
     "net_arch": "network.hidden",
-    "seed": "--seeds and --first-seed",
-    "seeds": "--seeds",
-    "num_seeds": "--seeds",
+}
+OPTIONS = {"seed": "--seeds and --first-seed", "seeds": "--seeds", "num_seeds": "--seeds"}
+
+
+def _minibatches(size: float, settings: Mapping[str, Any]) -> str:
+    rollout = settings["num_envs"] * settings["rollout_length"]
+    count = f"={show(rollout / size)}" if rollout % size == 0 else ""
+    return (
+        f"num_minibatches{count}, which is num_envs x rollout_length ({rollout}) "
+        "divided by the size of a minibatch"
+    )
+
+
+def _value_weight(weight: float, settings: Mapping[str, Any]) -> str:
+    return (
+        f"c_value={show(weight)} for CleanRL's, PureJaxRL's or Rejax's, and "
+        f"c_value={show(2 * weight)} for Stable-Baselines3's, which does not halve the error"
+    )
+
+
+# Those whose value does not carry over as it is.
+CONVERSIONS: dict[str, Callable[[float, Mapping[str, Any]], str]] = {
+    "batch_size": _minibatches,
+    "minibatch_size": _minibatches,
+    "vf_coef": _value_weight,
+    "clip_range_vf": lambda width, _: f"clip_value=true, which clips by clip_eps={show(width)}",
 }
 
 
@@ -40,7 +72,15 @@ def canonical_setting(name: str) -> str:
     return head.lower() + dot + tail
 
 
-def unknown_setting(name: str, known: Iterable[str]) -> str:
+def unknown_setting(
+    name: str, value: Any, settings: Mapping[str, Any], known: Iterable[str]
+) -> str:
+    """`settings` are those of a run that `name=value` was given for."""
+    ours = OPTIONS.get(name)
     if name in OTHER_LIBRARIES:
-        return f"Unknown setting {name}. Here, use {OTHER_LIBRARIES[name]}."
+        ours = f"{OTHER_LIBRARIES[name]}={show(value)}"
+    with suppress(KeyError, ValueError, ZeroDivisionError):
+        ours = CONVERSIONS[name](read_float(value), settings)
+    if ours:
+        return f"Unknown setting {name}. Here, use {ours}."
     return f"Unknown setting {name}.{did_you_mean(name, known)} `ppo-jax settings` lists them."

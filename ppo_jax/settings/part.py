@@ -1,12 +1,17 @@
 """The base of everything that configures a run."""
 
 import dataclasses
+import inspect
+import numbers
 import typing
+from abc import ABC
 from typing import Any, Self, dataclass_transform
 
 import jax
 
 from ppo_jax.errors import InputError
+from ppo_jax.settings.declare import Setting, settings_of
+from ppo_jax.settings.names import unknown_setting
 
 
 def traced() -> Any:
@@ -15,33 +20,120 @@ def traced() -> Any:
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(traced,))
-class Part:
+class Part(ABC):  # noqa: B024
     """An immutable pytree whose `float` fields are traced and whose other fields are static.
 
     Parts that differ only in floats therefore share one compiled program.
     """
 
     def __init_subclass__(cls) -> None:
+        _adopt_new_defaults(cls)
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
         kinds = typing.get_type_hints(cls)
         leaves: list[str] = []
         static: list[str] = []
         for field in dataclasses.fields(cls):  # type: ignore[arg-type]
-            kind = kinds[field.name]
-            is_part = isinstance(kind, type) and issubclass(kind, Part)
-            is_traced = kind is float or is_part or field.metadata.get("traced")
+            is_traced = field.metadata.get("traced") or _is_traced(kinds[field.name])
             (leaves if is_traced else static).append(field.name)
         jax.tree_util.register_dataclass(cls, leaves, static)
 
     def replace(self, **changes: Any) -> Self:
-        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+        """A copy with other settings, which are checked unless they are arrays or traced.
 
-    def with_float(self, name: str, value: Any) -> Self:
-        """Replace a float by its setting's name, such as `entropy.final`."""
-        field, _, rest = name.partition(".")
-        current = getattr(self, field, None)
-        if rest and isinstance(current, Part):
-            return self.replace(**{field: current.with_float(rest, value)})
-        if rest or typing.get_type_hints(type(self)).get(field) is not float:
-            raise InputError(f"{name} is no float of {type(self).__name__}, so cannot be traced.")
-        return self.replace(**{field: value})
+        Dotted names reach into parts: `replace(**{"entropy.final": 0.1})`.
+        """
+        fields: dict[str, Any] = {}
+        names = [field.name for field in dataclasses.fields(self)]  # type: ignore[arg-type]
+        declared = settings_of(type(self))  # type: ignore[arg-type]
+        for name, value in sorted(changes.items(), key=lambda change: "." in change[0]):
+            field, _, rest = name.partition(".")
+            if field not in names:
+                raise InputError(unknown_setting(name, value, vars(self), names))
+            if rest:
+                value = _replace_inside(fields.get(field, getattr(self, field)), name, value)
+            elif field in declared:
+                value = _as_field(declared[field], value)
+            fields[field] = value
+        return dataclasses.replace(self, **fields)  # type: ignore[type-var]
+
+    def vouches(self, shortcut: str, method: str) -> bool:
+        """Whether the attribute `shortcut` was written for the `method` that is in force.
+
+        What is true of a class's method need not be true of a subclass's.
+        """
+        return issubclass(self.definer(shortcut), self.definer(method))
+
+    def definer(self, attribute: str) -> type:
+        return next(cls for cls in type(self).__mro__ if attribute in vars(cls))
+
+
+def _is_traced(kind: Any) -> bool:
+    if typing.get_origin(kind) is tuple:
+        kind = typing.get_args(kind)[0]
+    elif kind is float:
+        return True
+    return isinstance(kind, type) and issubclass(kind, Part)
+
+
+def _adopt_new_defaults(cls: type) -> None:
+    """A dataclass ignores `shared = True` below a base with that field; nobody means that."""
+    annotations, kinds = inspect.get_annotations(cls), typing.get_type_hints(cls)
+    inherited = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    for field in (field for field in inherited if field.name not in annotations):
+        default = inspect.getattr_static(cls, field.name, field.default)
+        if default is field.default:
+            continue
+        if isinstance(default, property):
+            raise InputError(f"{cls.__name__}.{field.name} is a setting, and cannot be a property.")
+        if not isinstance(default, dataclasses.Field):
+            default = dataclasses.field(default=default, metadata=field.metadata)
+        annotations[field.name] = kinds[field.name]
+        setattr(cls, field.name, default)
+    cls.__annotations__ = annotations
+
+
+def _as_field(declared: Setting, value: Any) -> Any:
+    if declared.is_part:
+        return _as_parts(declared, value)
+    if isinstance(value, jax.core.Tracer) and declared.kind is not float:
+        raise InputError(f"{declared.name} is no float, so it cannot be traced.")
+    if declared.kind is float and not isinstance(value, numbers.Real | str | None):
+        return value
+    return declared.to_field(declared.read(value))
+
+
+def _as_parts(declared: Setting, value: Any) -> Any:
+    parts = []
+    for given in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(given, type | Part):
+            parts.append(given() if isinstance(given, type) else given)
+        else:
+            classes = [(declared.choices or {}).get(name) for name in declared.members(given)]
+            parts += [cls() if cls else given for cls in classes]
+    if not all(isinstance(part, declared.kind) for part in parts):
+        raise InputError(f"{declared.name} must be a {declared.kind.__name__}, not {value!r}.")
+    return tuple(parts) if declared.several else parts[0]
+
+
+def _replace_inside(held: Any, name: str, value: Any) -> Any:
+    """`held` is a part or a tuple of them; `name` is `setting.field` or `setting.part.field`."""
+    *member, field = name.split(".")[1:]
+    parts = held if isinstance(held, tuple) else (held,)
+    owners = [
+        part
+        for part in parts
+        if isinstance(part, Part) and hasattr(part, field) and member in ([], [short_name(part)])
+    ]
+    if len(owners) != 1:
+        raise InputError(f"{name} must be a setting of exactly one of the parts in use.")
+    parts = tuple(part.replace(**{field: value}) if part is owners[0] else part for part in parts)
+    return parts if isinstance(held, tuple) else parts[0]
+
+
+def short_name(part: Part | type) -> str:
+    """What tells combined parts apart in a setting's name: `FrameStack` is `frame_stack`."""
+    name = (part if isinstance(part, type) else type(part)).__name__
+    pairs = zip(name, f" {name}", strict=False)
+    return "".join(
+        f"_{x}" if x.isupper() and before.islower() else x for x, before in pairs
+    ).lower()

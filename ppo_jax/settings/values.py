@@ -82,6 +82,11 @@ def show(value: Any) -> str:
     return str(value)
 
 
+def is_reference(text: str) -> bool:
+    """Whether the text names a class of the user's, as `file.py:Class` or `module:Class`."""
+    return ":" in text or text.endswith(".py")
+
+
 def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
@@ -100,6 +105,8 @@ def _read_number(given: Any) -> Decimal:
         given = np.asarray(given)[()]  # its text is the shortest that its own precision needs
     if not isinstance(given, str | numbers.Real):
         raise ValueError("a number")
+    if isinstance(given, int) and abs(given) > 10**40:  # Python refuses to spell the longest
+        raise ValueError("a number that float32 can hold")
     text = str(given).strip().lower().replace("\N{MINUS SIGN}", "-")
     scale = SUFFIXES.get(text[-1:], 1)
     try:

@@ -1,21 +1,24 @@
-"""Talks to Slurm about the tasks of a folder. Imports no JAX."""
+"""Asks Slurm about the tasks of a folder. Imports no JAX."""
 
 import os
+import re
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ppo_jax.errors import DamagedFile, RunError
-from ppo_jax.results.files import read_sealed
+from ppo_jax.results.files import SEALED, read_sealed
 from ppo_jax.results.folder import Contents, Folder
 from ppo_jax.results.plans import Plan
 from ppo_jax.sweeps.shards import shards_with_work
 
 TIMEOUT_SECONDS = 30
 FORGOTTEN = "UNKNOWN"
+# Any other state, also one that a later Slurm adds, counts as still in the queue.
 ENDED = {
     FORGOTTEN: "Slurm has no record of it",
     "COMPLETED": "it ended with runs left",
@@ -28,10 +31,22 @@ ENDED = {
     "BOOT_FAIL": "its node failed",
     "PREEMPTED": "it was preempted",
 }
+# How squeue answers when it is asked for one job alone, and no longer has it.
+NO_SUCH_JOB = "Invalid job id specified"
+INDICES = r"\d[\d,:%-]*"
+SQUEUE_FIELDS = "--Format=ArrayJobID:|,ArrayTaskID:|,State:|,exit_code:"
+SQUEUE_LINE = re.compile(rf"(\d+)\|\[?({INDICES})\]?\|([^|\s]+)\|([\d:]*)")
+SACCT_LINE = re.compile(rf"(\d+)_\[?({INDICES})\]?\|([^|\s]+)[^|]*\|([\d:]*)")
+
+State = tuple[str, int]  # and the signal that killed the task, or 0
+
+
+class NoAnswer(RunError):
+    """Slurm could not be asked, so its jobs may well be there still."""
 
 
 @dataclass(frozen=True)
-class Task:
+class ArrayTask:
     """The latest attempt at one shard of a plan."""
 
     name: str  # JOB_INDEX
@@ -47,7 +62,7 @@ class Task:
 
     def cause(self) -> str:
         text = ENDED[self.state]
-        if self.killed_by and self.state == "FAILED":
+        if self.killed_by in signal.valid_signals() and self.state == "FAILED":
             text = f"it was killed by signal {self.killed_by} ({signal.strsignal(self.killed_by)})"
         with suppress(OSError, IndexError), self.log.open("rb") as log:
             log.seek(max(self.log.stat().st_size - 4096, 0))
@@ -61,14 +76,24 @@ def directory_of(folder: Folder) -> Path:
 
 
 def call(*command: str, stdin: str = "") -> str:
+    # A user's defaults for squeue filter its list. Without the length, sacct cuts ranges short.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SACCT_"))}
+    environment |= {"SLURM_BITSTR_LEN": "0"} if command[0] != "sbatch" else {}
+    environment.pop("SBATCH_WAIT", None)
     try:
         done = subprocess.run(
-            command, input=stdin, capture_output=True, text=True, timeout=TIMEOUT_SECONDS
+            command,
+            input=stdin,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=TIMEOUT_SECONDS,
+            env=environment,
         )
-    except FileNotFoundError:
-        raise RunError(f"{command[0]} is not on the PATH. Is this a Slurm cluster?") from None
+    except OSError:
+        raise NoAnswer(f"{command[0]} is not on the PATH. Is this a Slurm cluster?") from None
     except subprocess.TimeoutExpired:
-        raise RunError(f"{command[0]} did not answer in {TIMEOUT_SECONDS} seconds.") from None
+        raise NoAnswer(f"{command[0]} did not answer in {TIMEOUT_SECONDS} seconds.") from None
     if done.returncode:
         raise RunError(" ".join(done.stderr.split()) or f"{command[0]} failed.")
     return done.stdout
@@ -79,37 +104,67 @@ def requeue_this_task() -> None:
     call("scontrol", "requeue", "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format(**os.environ))
 
 
-def tasks_with_work_left(folder: Folder, plans: Sequence[Plan], contents: Contents) -> list[Task]:
+def tasks_with_work_left(
+    folder: Folder, plans: Sequence[Plan], contents: Contents
+) -> list[ArrayTask]:
+    """Raises NoAnswer if the queue cannot be read."""
     jobs = []
-    for path in directory_of(folder).glob("*.json"):
+    for path in directory_of(folder).glob(SEALED):
         with suppress(DamagedFile):
             jobs.append(read_sealed(path))
     runs = {plan.id: plan.runs for plan in plans} if jobs else {}
     latest = {}
     for job in sorted(jobs, key=lambda job: job["submitted"]):
         left = shards_with_work(runs.get(job["plan"], []), job["of"], contents)
+        job_id = job["id"].splitlines()[-1].strip()  # format 1 kept a site's greeting with it
         for shard in sorted({*job["shards"]} & {*left}):
-            latest[job["plan"], (shard, job["of"])] = f"{job['id']}_{shard}"
-    states = _states(list(latest.values()))
+            latest[job["plan"], (shard, job["of"])] = job.get("cluster", ""), f"{job_id}_{shard}"
+    by_cluster = defaultdict(set)
+    for cluster, name in latest.values():
+        by_cluster[cluster].add(name)
+    states = {cluster: _states(cluster, names) for cluster, names in by_cluster.items()}
     return [
-        Task(name, *key, directory_of(folder) / f"{name}.log", *states.get(name, (FORGOTTEN, 0)))
-        for key, name in latest.items()
+        ArrayTask(name, *key, directory_of(folder) / f"{name}.log", *states[cluster][name])
+        for key, (cluster, name) in latest.items()
     ]
 
 
-def _states(names: Sequence[str]) -> dict[str, tuple[str, int]]:
-    """State and fatal signal. The queue forgets a task in minutes, and accounting may be off."""
-    states: dict[str, tuple[str, int]] = {}
-    jobs = "--jobs=" + ",".join({name.partition("_")[0] for name in names})
-    fields = "--Format=ArrayJobID:|,ArrayTaskID:|,State:|,exit_code:"
-    with suppress(RunError):
-        for line in call("squeue", "-hr", "--states=all", jobs, fields).split() if names else ():
-            job, index, state, wait_status = line.split("|")
-            states[f"{job}_{index}"] = state, int(wait_status) & 0x7F
-    if states.keys() >= {*names}:
-        return states
-    with suppress(RunError):
-        for line in call("sacct", "-nPX", jobs, "--format=JobID,State,ExitCode").splitlines():
-            name, state, exit_code = line.split("|")
-            states.setdefault(name, (state.split()[0], int(exit_code.partition(":")[2]) & 0x7F))
-    return states
+def _states(cluster: str, names: Collection[str]) -> dict[str, State]:
+    """The queue forgets a task in minutes, and accounting may be off."""
+    jobs = sorted({name.partition("_")[0] for name in names})
+    which = [f"--jobs={','.join(jobs)}", *([f"--clusters={cluster}"] if cluster else [])]
+    try:
+        reply = call("squeue", "-hr", "--states=all", *which, SQUEUE_FIELDS)
+    except RunError as error:
+        if NO_SUCH_JOB not in str(error):
+            raise NoAnswer(
+                f"Slurm could not be asked about job {', '.join(jobs)}: {error}"
+            ) from None
+        reply = ""
+    states = dict(_read(reply, SQUEUE_LINE, jobs))
+    if not states.keys() >= {*names}:
+        with suppress(RunError):  # not in the queue, so it has ended, whatever the cause
+            reply = call("sacct", "-nPX", *which, "--format=JobID,State,ExitCode")
+            states = dict(_read(reply, SACCT_LINE, jobs)) | states
+    return {name: states.get(name, (FORGOTTEN, 0)) for name in names}
+
+
+def _read(reply: str, form: re.Pattern[str], jobs: Sequence[str]) -> Iterator[tuple[str, State]]:
+    """Other lines are a site's greeting or the name of the cluster, unless a job opens them."""
+    for line in reply.splitlines():
+        if not (match := form.fullmatch(re.sub(r"\s*\|\s*", "|", line.strip()))):
+            if re.match(rf"\s*({'|'.join(map(re.escape, jobs))})(?!\d)", line):
+                raise NoAnswer(f"Slurm could not be asked: its reply {line!r} has an unknown form.")
+            continue
+        job, indices, state, code = match.groups()
+        # Up to 22.05 squeue gives the raw status of the process, and since then STATUS:SIGNAL.
+        killed_by = int(code.rpartition(":")[2] or 0) & 0x7F
+        yield from (
+            (f"{job}_{index}", (state.rstrip("+"), killed_by)) for index in _expand(indices)
+        )
+
+
+def _expand(indices: str) -> Iterator[int]:
+    """0-6:2,9%4 -> 0, 2, 4, 6, 9"""
+    for first, last, step in re.findall(r"(\d+)(?:-(\d+))?(?::(\d+))?", indices.partition("%")[0]):
+        yield from range(int(first), int(last or first) + 1, int(step or 1))

@@ -15,11 +15,11 @@ from ppo_jax.slurm.queue import directory_of
 WARNING_SECONDS = 120
 TIME = re.compile(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?")
 # The script depends on these, so they cannot be given as further options.
-OURS = re.compile(r"-(?:a|o|D|-array|-output|-chdir|-signal|-wrap|-no-requeue)(?:[= ]|$)")
+OURS = re.compile(r"-[aoDQW]|--(?:array|output|chdir|signal|wrap|no-requeue|quiet|wait)(?:[= ]|$)")
 
 
 @dataclass(frozen=True)
-class Request:
+class Options:
     tasks: int
     partition: str | None
     gpus: str
@@ -32,41 +32,41 @@ class Request:
     report: bool
 
 
-def script(request: Request, folder: Folder, plan_id: str, shards: Sequence[int], of: int) -> str:
-    logs = directory_of(folder)
-    if "\\" in str(logs.resolve()):
-        raise InputError(f"Slurm cannot write logs to a path with a backslash: {logs.resolve()}")
-    if not re.fullmatch(r"([\w.-]+:)?\d+", request.gpus):
-        raise InputError(
-            f"--gpus must be a number, or a type and one as in a100:1, not {request.gpus!r}."
-        )
-    has_gpus = int(request.gpus.rpartition(":")[2]) > 0
-    options = {
-        "job-name": "ppo-jax-"
-        + re.sub(r"[^\w.-]", "_", folder.path.resolve().name, flags=re.ASCII),
+def arguments(options: Options, folder: Folder, shards: Sequence[int]) -> list[str]:
+    """For sbatch, each as one word."""
+    logs = directory_of(folder).resolve()
+    if "\\" in str(logs):
+        raise InputError(f"Slurm cannot write logs to a path with a backslash: {logs}")
+    name = re.sub(r"[^\w.-]", "_", folder.path.resolve().name, flags=re.ASCII)
+    values = {
+        "job-name": f"ppo-jax-{name}",
         "array": _as_ranges(shards),
-        "partition": request.partition,
-        "account": request.account,
-        "gres": f"gpu:{request.gpus}" if has_gpus else None,
-        "cpus-per-task": request.cpus,
-        "time": request.time,
-        "output": str(logs.resolve()).replace("%", "%%") + "/%A_%a.log",
+        "partition": options.partition,
+        "account": options.account,
+        "gres": f"gpu:{options.gpus}" if _has_gpus(options) else None,
+        "cpus-per-task": options.cpus,
+        "time": options.time,
+        "output": str(logs).replace("%", "%%") + "/%A_%a.log",
         "open-mode": "append",
-        "signal": f"B:USR1@{_warning_seconds(request.time)}",
+        "signal": f"B:USR1@{_warning_seconds(options.time)}",
     }
-    directives = [_directive(name, str(x)) for name, x in options.items() if x is not None]
-    directives += ["--requeue", *map(_further, request.further_options)]
-    device = "gpu" if has_gpus and request.device == "auto" else request.device
+    own = [f"--{name}={value}" for name, value in values.items() if value is not None]
+    return [*own, "--requeue", *map(_further, options.further_options)]
+
+
+def script(options: Options, folder: Folder, plan_id: str, shards: Sequence[int], of: int) -> str:
+    directives = [*map(_directive, arguments(options, folder, shards))]
+    device = "gpu" if _has_gpus(options) and options.device == "auto" else options.device
     command = [sys.executable, "-m", "ppo_jax", "resume", str(folder.path.resolve())]
     flags = ["--plan", plan_id, "--device", device, "--requeue"]
-    flags += [] if request.report else ["--no-report"]
+    flags += [] if options.report else ["--no-report"]
     lines = [
         "#!/bin/bash",
         *(f"#SBATCH {directive}" for directive in directives),
         "",
         "set -e",
         f"cd {shlex.quote(str(Path.cwd()))}",
-        *request.setup,
+        *options.setup,
         "",
         "# With exec, Slurm's warning reaches Python, which saves and requeues this task.",
         f"exec {shlex.join(command)} \\",
@@ -75,24 +75,34 @@ def script(request: Request, folder: Folder, plan_id: str, shards: Sequence[int]
     return "\n".join(lines) + "\n"
 
 
-def _directive(name: str, value: str) -> str:
+def _has_gpus(options: Options) -> bool:
+    if not re.fullmatch(r"([\w.-]+:)?\d+", options.gpus):
+        raise InputError(
+            f"--gpus must be a number, or a type and one as in a100:1, not {options.gpus!r}."
+        )
+    return int(options.gpus.rpartition(":")[2]) > 0
+
+
+def _directive(argument: str) -> str:
     """sbatch reads these lines itself, and unlike a shell it honours backslashes inside quotes."""
+    name, _, value = argument.partition("=")
     if not value.isprintable():
-        raise InputError(f"The value of --{name} must be one line of text, not {value!r}.")
-    is_plain = re.fullmatch(r"[\w%@:,./=+-]+", value)
+        raise InputError(f"The value of {name} must be one line of text, not {value!r}.")
+    if re.fullmatch(r"[\w%@:,./=+-]*", value):
+        return argument
     escaped = value.replace("\\", "\\\\").replace('"', '\\"')
-    return f"--{name}={value}" if is_plain else f'--{name}="{escaped}"'
+    return f'{name}="{escaped}"'
 
 
 def _further(option: str) -> str:
     option = option.strip() if option.strip().startswith("-") else f"--{option.strip()}"
     if OURS.match(option):
         raise InputError(f"The sbatch option {option} is set by submit itself.")
-    if match := re.fullmatch(r"--([\w-]+)[= ](.*)", option, re.DOTALL):
-        return _directive(match[1], match[2])
+    if match := re.fullmatch(r"(--[\w-]+)[= ](.*)", option, re.DOTALL):
+        return f"{match[1]}={match[2]}"
     if not re.fullmatch(r"--[\w-]+|-\w ?[\w%@:,./=+-]*", option):
         raise InputError(f"Write a further sbatch option as --name=value, not {option!r}.")
-    return option
+    return option.replace(" ", "")
 
 
 def _warning_seconds(time: str | None) -> int:

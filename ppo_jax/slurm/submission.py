@@ -1,44 +1,60 @@
 """Submits the unfinished shards of a plan as a Slurm job array."""
 
+import re
 import time
 
 from ppo_jax.errors import InputError, RunError
-from ppo_jax.execution.devices import check_device_name
 from ppo_jax.results.blocks import EVERYTHING
-from ppo_jax.results.files import write_sealed, write_text
+from ppo_jax.results.files import changing, write_sealed, write_text
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import write_derived_files
 from ppo_jax.results.plans import Plan
 from ppo_jax.slurm import queue, sbatch
 from ppo_jax.sweeps.shards import shards_with_work
 
+# What --parsable prints, on a line of its own: the id, and perhaps the cluster.
+SUBMITTED = re.compile(r"(?m)^\s*(?:Submitted batch job )?(\d+)(?:(?:;| on cluster )(\S+))?\s*$")
+
 
 class Submission:
-    def __init__(self, folder: Folder, plan: Plan, request: sbatch.Request) -> None:
-        check_device_name(request.device)
-        self.folder, self._plan, self._request = folder, plan, request
-        self._of = min(request.tasks, len(plan.runs))
+    def __init__(self, folder: Folder, plan: Plan, options: sbatch.Options) -> None:
+        self.folder, self._plan, self._options = folder, plan, options
         contents = folder.contents(verify=EVERYTHING)
-        tasks = queue.tasks_with_work_left(folder, [plan], contents)
-        queued = {task.shard for task in tasks if task.is_active}
+        try:
+            tasks = queue.tasks_with_work_left(folder, [plan], contents)
+        except queue.NoAnswer as error:
+            raise RunError(f"{error} Nothing was submitted; try again later.") from None
+        queued = [task.shard for task in tasks if task.is_active]
+        # Under another number of tasks, shards would overlap those that are still queued.
+        self._of = queued[0][1] if queued else min(options.tasks, len(plan.runs))
         left = shards_with_work(plan.runs, self._of, contents)
         self.shards = [shard for shard in left if (shard, self._of) not in queued]
 
     def script(self) -> str:
-        return sbatch.script(self._request, self.folder, self._plan.id, self.shards, self._of)
+        return sbatch.script(self._options, self.folder, self._plan.id, self.shards, self._of)
 
     def submit(self) -> str:
         """Returns the id of the job."""
         script, directory = self.script(), queue.directory_of(self.folder)
+        # SBATCH_ACCOUNT and the like outrank a script's lines, but not the command line.
+        arguments = sbatch.arguments(self._options, self.folder, self.shards)
         try:
-            queue.call("sbatch", "--test-only", stdin=script)
+            queue.call("sbatch", "--test-only", *arguments, stdin=script)
         except RunError as refusal:
             raise InputError(str(refusal)) from None
         self.folder.add_plans([self._plan])
         write_derived_files(self.folder)
-        directory.mkdir(exist_ok=True)
-        job = queue.call("sbatch", "--parsable", stdin=script).strip().split(";")[0]
+        with changing(directory):
+            directory.mkdir(exist_ok=True)
+        try:
+            reply = queue.call("sbatch", "--parsable", *arguments, stdin=script)
+            job, cluster = SUBMITTED.findall(reply)[-1]
+        except (queue.NoAnswer, IndexError) as error:
+            cause = error if isinstance(error, RunError) else f"sbatch gave no job id: {reply!r}."
+            raise RunError(
+                f"{cause} It may be queued; look with squeue before you submit again."
+            ) from None
+        record = {"id": job, "cluster": cluster, "plan": self._plan.id, "shards": self.shards}
+        write_sealed(directory, {**record, "of": self._of, "submitted": time.time()})
         write_text(directory / f"{job}.sbatch", script)
-        record = {"id": job, "plan": self._plan.id, "shards": self.shards, "of": self._of}
-        write_sealed(directory, {**record, "submitted": time.time()})
         return job

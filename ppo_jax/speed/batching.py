@@ -1,4 +1,4 @@
-"""How a function is mapped over the runs of a block."""
+"""How a function is mapped over environments, and over the runs of a block."""
 
 import functools
 import inspect
@@ -7,13 +7,16 @@ from typing import Any, TypeVar
 
 import jax
 
+from ppo_jax.speed.forms import PLAIN, current_form, on_cpu
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def on_cpu() -> bool:
-    """Whether what is being traced will run on a CPU. It only ever chooses between equal forms."""
-    device = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return (getattr(device, "platform", device) or jax.default_backend()) == "cpu"
+def over_envs(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.vmap`. The plain form loops, so that without jit the function sees numbers."""
+    if current_form() == PLAIN:
+        return lambda *arguments: jax.lax.map(lambda row: function(*row), arguments)
+    return jax.vmap(function)
 
 
 def run_by_run(function: Function) -> Function:

@@ -17,3 +17,8 @@ def stream(key: jax.Array, number: jax.Array | np.uint32) -> jax.Array:
     """
     words = jax.random.key_data(key)[-2:] ^ (jnp.uint32(number) * np.array([1, 0], np.uint32))
     return jax.random.wrap_key_data(words, impl="philox4x32")
+
+
+def any_key() -> jax.Array:
+    """A key of the kind that training uses, for finding shapes."""
+    return jax.random.wrap_key_data(jnp.zeros(2, jnp.uint32), impl="philox4x32")

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.speed.batching import on_cpu
+from ppo_jax.speed.forms import on_cpu
 from ppo_jax.speed.sparse import OnesAt, sparse_product
 
 FEW = 8  # inputs or outputs

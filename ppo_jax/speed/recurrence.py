@@ -1,52 +1,57 @@
 """A recurrent layer whose backward loop holds only what cannot be done for all steps at once."""
 
 from collections.abc import Callable
-from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from ppo_jax.speed.forms import PLAIN, current_form
+
 # (inputs [..., gates * M], product [..., gates * M], memory [..., M]) -> the next memory [..., M].
 # Each unit may depend on its own gates and its own memory alone.
-Cell = Callable[[Array, Array, Array], Array]
+Gates = Callable[[Array, Array, Array], Array]
 
 
 def _forward(
-    cell: Cell, kernel: Array, bias: Array, inputs: Array, memory: Array, starts: Array
+    gated: Gates, kernel: Array, bias: Array, inputs: Array, memory: Array, starts: Array
 ) -> tuple[Array, Array]:
     def step(memory: Array, now: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
         from_input, start = now
         memory = jnp.where(start[:, None], 0.0, memory)
         product = memory @ kernel
-        memory = cell(from_input, product + bias[None], memory)
+        memory = gated(from_input, product + bias[None], memory)
         return memory, (memory, product)
 
     return jax.lax.scan(step, memory, (inputs, starts))[1]
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
 def recur(
-    cell: Cell, kernel: Array, bias: Array, inputs: Array, memory: Array, starts: Array
+    gated: Gates, kernel: Array, bias: Array, inputs: Array, memory: Array, starts: Array
 ) -> Array:
-    """[T, B, M] After each step: cell(input, memory @ kernel + bias, memory).
+    """[T, B, M] After each step: gated(input, memory @ kernel + bias, memory).
 
     `inputs` is [T, B, gates * M]. `memory` [B, M] is cleared wherever `starts` [T, B] is true.
     """
-    return _forward(cell, kernel, bias, inputs, memory, starts)[0]
+    chosen = _plain if current_form() == PLAIN else _fast
+    return chosen(gated, kernel, bias, inputs, memory, starts)
 
 
-def _saving(cell: Cell, *arguments: Array) -> tuple[Array, tuple[Array, ...]]:
-    memories, products = _forward(cell, *arguments)
+def _plain(gated: Gates, *arguments: Array) -> Array:
+    return _forward(gated, *arguments)[0]
+
+
+def _saving(gated: Gates, *arguments: Array) -> tuple[Array, tuple[Array, ...]]:
+    memories, products = _forward(gated, *arguments)
     return memories, (*arguments, memories, products)
 
 
-def _backward(cell: Cell, saved: tuple[Array, ...], cotangent: Array) -> tuple[Array | None, ...]:
+def _backward(gated: Gates, saved: tuple[Array, ...], cotangent: Array) -> tuple[Array | None, ...]:
     kernel, bias, inputs, first, starts, memories, products = saved
     size, gates, transposed = len(kernel), kernel.shape[1] // len(kernel), kernel.T
     before = jnp.where(starts[..., None], 0.0, jnp.concatenate([first[None], memories[:-1]]))
-    # Units do not mix inside the cell, so one pass gives all its slopes.
-    after, slopes = jax.vjp(cell, inputs, products + bias[None, None], before)
+    # Units do not mix inside `gated`, so one pass gives all its slopes.
+    after, slopes = jax.vjp(gated, inputs, products + bias[None, None], before)
     by_input, by_product, by_memory = slopes(jnp.ones_like(after))
 
     def step(later: Array, now: tuple[Array, ...]) -> tuple[Array, Array]:
@@ -63,4 +68,5 @@ def _backward(cell: Cell, saved: tuple[Array, ...], cotangent: Array) -> tuple[A
     return for_kernel, for_product.sum(0), totals * by_input, for_first, None
 
 
-recur.defvjp(_saving, _backward)
+_fast = jax.custom_vjp(_plain, nondiff_argnums=(0,))
+_fast.defvjp(_saving, _backward)

@@ -9,6 +9,8 @@ from flax import struct
 from jax import Array
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from ppo_jax.speed.forms import on_cpu
+
 WORD = 32
 
 
@@ -21,6 +23,11 @@ class OnesAt(struct.PyTreeNode):
     @property
     def shape(self) -> tuple[int, ...]:
         return (*self.indices.shape[:-1], self.size)
+
+
+def compress(arrays: tuple[Array, ...], most_ones: int) -> tuple[Array, ...] | OnesAt:
+    """Where it pays. `most_ones` is 0 unless there is one array, of zeros and that many ones."""
+    return find_ones(arrays[0], most_ones) if most_ones and on_cpu() else arrays
 
 
 def find_ones(rows: Array, most: int) -> OnesAt:

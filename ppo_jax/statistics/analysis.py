@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,9 +16,12 @@ from ppo_jax.results.load import Results
 from ppo_jax.results.plans import Config
 from ppo_jax.statistics import estimates
 from ppo_jax.statistics.anchors import Anchor, anchors
-from ppo_jax.statistics.baselines import choose_baselines
+from ppo_jax.statistics.baselines import Given, choose_baselines
 from ppo_jax.statistics.comparison import DEFAULT_MARGIN_SHARE, against_best, check_margin, compare
-from ppo_jax.statistics.groups import Group, check_column, groups_of
+from ppo_jax.statistics.groups import RETURNS, Group, Score, groups_of
+
+Row = dict[str, Any]  # of `compare`
+WITHOUT_DIRECTION = {"better": "higher", "worse": "lower"}
 
 
 class Analysis:
@@ -26,56 +29,84 @@ class Analysis:
 
     Attributes:
         by_env: The groups of each environment.
-        baseline: The values that make a group a baseline.
+        baselines: For each environment, the values that make a group a baseline.
         baseline_of: The baseline of each group that has one.
     """
 
     def __init__(
         self,
         results: Results,
-        baseline: str | Mapping[str, Any] | None = None,
+        baseline: Given = None,
         column: str = "eval_return",
         margin: float | None = None,
+        lower_is_better: bool | None = None,
     ) -> None:
-        check_column(column)
         check_margin(margin or 0.0)
         self.results, self.column, self._margin = results, column, margin
-        self.groups = groups_of(results)
+        self.score = Score(column, lower_is_better)
+        self.groups = groups_of(results, self.score)
         self.by_env: dict[str, list[Group]] = defaultdict(list)
         for group in self.groups:
             self.by_env[group.env].append(group)
-        self.baseline, self.baseline_of = choose_baselines(self.groups, baseline)
+        self.baselines, self.baseline_of = choose_baselines(self.by_env, baseline)
+        self._extents: dict[tuple[str, str], np.ndarray] = {}
 
-    def anchor(self, env: str) -> Anchor | None:
-        """None also where `env.NAME` has made it another task, or the score is no return."""
+    def anchor(self, env: str, column: str | None = None) -> Anchor | None:
+        """None also where settings have made it another task, or the score is no return."""
+        if (column or self.column) not in RETURNS or env not in anchors():
+            return None
         settings = (name for group in self.by_env[env] for name in group.config.settings)
-        is_changed = any(name.startswith("env.") for name in settings)
-        return None if is_changed or not self.column.endswith("return") else anchors().get(env)
+        return None if any(name.startswith("env.") for name in settings) else anchors()[env]
+
+    def span(self, env: str) -> float:
+        """From failure to success: between the anchors, or else from 0 to the largest mean."""
+        if anchor := self.anchor(env):
+            return anchor.span
+        return float(np.nan_to_num([abs(x.mean(self.column)) for x in self.by_env[env]]).max())
 
     def margin(self, env: str) -> float:
-        if self._margin is not None:
-            return self._margin
-        if anchor := self.anchor(env):
-            return DEFAULT_MARGIN_SHARE * anchor.span
-        sizes = [abs(group.mean(self.column)) for group in self.by_env[env]]
-        return DEFAULT_MARGIN_SHARE * float(np.nan_to_num(sizes).max())
+        return DEFAULT_MARGIN_SHARE * self.span(env) if self._margin is None else self._margin
+
+    def merit(self, group: Group) -> float:
+        """More is better. Diverging never wins."""
+        mean = self.score.sign * group.mean(self.column)
+        return -math.inf if group.has_only_diverged or math.isnan(mean) else mean
+
+    def interval(
+        self, env: str, scores: np.ndarray, column: str | None = None
+    ) -> estimates.Estimate:
+        """Of the mean, with room for rare runs at the ends of what this environment can score."""
+        column = column or self.column
+        if not len(scores) or (column == self.column and not self.score.has_direction):
+            return estimates.mean_interval(scores)
+        if anchor := self.anchor(env, column):
+            return estimates.mean_interval(scores, anchor.random, anchor.reference)
+        if (env, column) not in self._extents:
+            seen = np.concatenate([group.finished(column) for group in self.by_env[env]])
+            self._extents[env, column] = np.array([seen.min(), seen.max()] if len(seen) else [])
+        mean, sign = scores.mean(), self.score.sign if column == self.column else 1
+        ends = [*self._extents[env, column], mean - sign * abs(mean)]
+        return estimates.mean_interval(scores, min(ends), max(ends))
+
+    def word(self, verdict: str) -> str:
+        return verdict if self.score.has_direction else WITHOUT_DIRECTION.get(verdict, verdict)
 
     @cached_property
-    def verdicts(self) -> dict[Group, dict[str, Any]]:
+    def verdicts(self) -> dict[Group, Row]:
         """The row of `compare` for each group that is compared. They all share one 5% error."""
         families = defaultdict(list)
-        for group, baseline in self.baseline_of.items():
-            if group is not baseline:
+        for group in self.groups:
+            if (baseline := self.baseline_of.get(group, group)) is not group:
                 families[baseline].append(group)
         return {
             group: row
             for baseline, groups in families.items()
-            for group, row in self._compare(baseline, groups, len(families)).items()
+            for group, row in self._compare(baseline, groups, len(families), baseline.env).items()
         }
 
     @cached_property
     def best(self) -> dict[str, list[Group]]:
-        """For each environment, the highest mean and then those that cannot be told from it."""
+        """For each environment, the best mean and then those that cannot be told from it."""
         beaten = {
             group if row["verdict"] == "worse" else self.baseline_of[group]
             for group, row in self.verdicts.items()
@@ -83,14 +114,11 @@ class Analysis:
         }
         best = {}
         for env, groups in self.by_env.items():
-            scored = [group for group in groups if len(group.finished(self.column))]
-            if not scored:
-                continue
-            top, *others = sorted(scored, key=lambda group: -group.mean(self.column))
-            scores = dict(enumerate(self._paired([top, *others])))
-            verdicts = against_best(scores, 0, len(self.by_env))["verdict"]
-            alike = itertools.compress(others, verdicts != "worse")
-            best[env] = [top, *(group for group in alike if group not in beaten)]
+            if scored := self._ranked(groups):
+                scores = {place: group.scores(self.column) for place, group in enumerate(scored)}
+                table = against_best(scores, 0, len(self.by_env), self.score.sign < 0)
+                alike = itertools.compress(scored[1:], table["verdict"] != "worse")
+                best[env] = [scored[0], *(group for group in alike if group not in beaten)]
         return best
 
     @cached_property
@@ -98,34 +126,37 @@ class Analysis:
         """One row a group."""
         rows = []
         for group in self.groups:
-            scores = group.finished(self.column)
-            mean, low, high = estimates.mean_interval(scores)
-            verdict = self.verdicts.get(group, {})
+            scores, verdict = group.finished(self.column), self.verdicts.get(group, {})
+            mean, low, high = self.interval(group.env, scores)
             is_baseline = self.baseline_of.get(group) is group and bool(self.verdicts)
+            done = group.runs[group.runs["status"] == "done"]
             rows.append(
                 {
                     "env": group.env,
                     "setting": group.label,
-                    **{
-                        status: group.count(status) for status in ("done", "diverged", "unfinished")
-                    },
+                    **{x: group.count(x) for x in ("done", "diverged", "unfinished")},
                     "mean": mean,
                     "low": low,
                     "high": high,
                     "iqm": float(estimates.interquartile_mean(scores)),
-                    "entropy_bits": group.runs.loc[
-                        group.runs["status"] == "done", "entropy_bits"
-                    ].mean(),
+                    "entropy_bits": done["entropy_bits"].mean(),
                     "difference": verdict.get("difference", math.nan),
                     "difference_low": verdict.get("low", math.nan),
                     "difference_high": verdict.get("high", math.nan),
                     "p_adjusted": verdict.get("p_adjusted", math.nan),
-                    "verdict": "baseline" if is_baseline else verdict.get("verdict", ""),
+                    "verdict": "baseline" if is_baseline else self.word(verdict.get("verdict", "")),
                     "seeds_needed": verdict.get("seeds_needed", 0),
                     "note": verdict.get("note", ""),
+                    "cut_off": int((done["cut_episodes"] > 0).sum()),
+                    **{name: group.config.values.get(name) for name in self.other_differences},
                 }
             )
         return pd.DataFrame(rows)
+
+    @property
+    def other_differences(self) -> list[str]:
+        """The settings that differ between variants."""
+        return [name for name in self.results.differences if name not in self.results.axes]
 
     @cached_property
     def anchored_envs(self) -> list[str]:
@@ -150,47 +181,61 @@ class Analysis:
         ]
         return pd.DataFrame(rows, columns=["setting", "iqm", "improvement"])
 
+    def finalists(self) -> list[Config]:
+        """In pairs: each environment's baseline, then its best other setting."""
+        self.score.check_direction()
+        if not self._final_pairs:
+            raise InputError(
+                "There is nothing to confirm: that takes finished runs of two settings, "
+                "and a challenger that did not diverge."
+            )
+        return [group.config for pair in self._final_pairs for group in pair]
+
     @cached_property
-    def confirmations(self) -> list[tuple[Group, Group, dict[str, Any]]]:
+    def confirmations(self) -> list[tuple[Group, Group, Row]]:
         """Baseline, challenger and verdict for each environment, on fresh seeds alone."""
         folder = Folder(self.results.path).confirmation
         if not folder.has_plans():
             return []
-        fresh = Results(folder.path)
-        ours = {group.config.id: group for group in self.groups}
-        theirs = {group.config.id: group for group in groups_of(fresh)}
-        ids = [config.id for config in fresh.plans[-1].configs]
-        pairs = [pair for pair in zip(ids[::2], ids[1::2], strict=False) if ours.keys() >= {*pair}]
+        fresh = {x.config.id: x for x in groups_of(Results(folder.path), self.score)}
+        pairs = [pair for pair in self._final_pairs if all(x.config.id in fresh for x in pair)]
         return [
-            (ours[base], ours[other], row)
+            (base, other, row)
             for base, other in pairs
-            for row in self._compare(theirs[base], [theirs[other]], len(pairs)).values()
+            for row in self._compare(
+                fresh[base.config.id], [fresh[other.config.id]], len(pairs), base.env
+            ).values()
         ]
 
-    def finalists(self) -> list[Config]:
-        """In pairs: each environment's baseline, then its best other setting."""
-        pairs = []
-        for groups in self.by_env.values():
-            scored = [c for c in groups if c in self.verdicts and len(c.finished(self.column))]
-            if scored:
-                challenger = max(scored, key=lambda group: group.mean(self.column))
-                pairs += [self.baseline_of[challenger].config, challenger.config]
-        if not pairs:
-            raise InputError(
-                "There is nothing to confirm: that takes finished runs of two settings."
-            )
-        return pairs
+    @cached_property
+    def _final_pairs(self) -> list[tuple[Group, Group]]:
+        ranked = (self._ranked(x for x in xs if x in self.verdicts) for xs in self.by_env.values())
+        return [(self.baseline_of[groups[0]], groups[0]) for groups in ranked if groups]
+
+    def _ranked(self, groups: Iterable[Group]) -> list[Group]:
+        """Those that can win, best first."""
+        merits = {group: merit for group in groups if (merit := self.merit(group)) > -math.inf}
+        return sorted(merits, key=lambda group: -merits[group])
 
     def _compare(
-        self, baseline: Group, groups: Sequence[Group], families: int
-    ) -> dict[Group, dict[str, Any]]:
-        scores = dict(enumerate(self._paired([baseline, *groups])))
-        table = compare(scores, 0, margin=self.margin(baseline.env), families=families)
-        return dict(zip(groups, table.to_dict("records"), strict=True))
-
-    def _paired(self, groups: Sequence[Group]) -> np.ndarray:
-        """[groups, seeds] over all seeds that any of them has."""
-        return pd.concat([group.scores(self.column) for group in groups], axis=1).to_numpy().T
+        self, baseline: Group, groups: Sequence[Group], families: int, env: str
+    ) -> dict[Group, Row]:
+        table = compare(
+            dict(enumerate(group.scores(self.column) for group in (baseline, *groups))),
+            margin=self.margin(env),
+            families=families,
+            lower_is_better=self.score.sign < 0,
+            span=self.span(env),
+        )
+        rows: dict[Group, Any] = dict(zip(groups, table.to_dict("records"), strict=True))
+        for group, row in rows.items():
+            lost = [x for x in (group, baseline) if x.has_only_diverged]
+            if lost:  # its score only stands in, so it can lose and do nothing else
+                loss = "" if len(lost) == 2 else "worse" if lost == [group] else "better"
+                row["verdict"] = loss if row["verdict"] == loss else "unresolved"
+                row["note"] = f"every run{'' if group in lost else ' of the baseline'} diverged"
+                row["seeds_needed"] = 0
+        return rows
 
     def _pooled(self, groups: Sequence[Group]) -> estimates.Estimate:
         scores = [anchors()[group.env].normalize(group.finished(self.column)) for group in groups]
@@ -199,16 +244,19 @@ class Analysis:
     def _improvement(self, groups: Sequence[Group]) -> estimates.Estimate | None:
         if any(self.baseline_of.get(group, group) is group for group in groups):
             return None
-        pairs = [self._paired([group, self.baseline_of[group]]) for group in groups]
-        pairs = [pair[:, ~np.isnan(pair).any(0)] for pair in pairs]
-        return estimates.probability_of_improvement(pairs) if all(p.size for p in pairs) else None
+        pairs = []
+        for group in groups:
+            both = [x.scores(self.column) for x in (group, self.baseline_of[group])]
+            pairs.append(self.score.sign * pd.concat(both, axis=1).dropna().to_numpy().T)
+        return estimates.probability_of_improvement(pairs) if all(x.size for x in pairs) else None
 
 
 def verdicts(
     results: Results,
-    baseline: str | Mapping[str, Any] | None = None,
+    baseline: Given = None,
     column: str = "eval_return",
     margin: float | None = None,
+    lower_is_better: bool | None = None,
 ) -> pd.DataFrame:
     """The report's table as numbers, one row for each environment and setting."""
-    return Analysis(results, baseline, column, margin).table
+    return Analysis(results, baseline, column, margin, lower_is_better).table

@@ -1,56 +1,83 @@
 """Chooses what each setting is compared with."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ppo_jax.errors import InputError
+from ppo_jax.results.plans import CODE
 from ppo_jax.settings.names import canonical_setting
 from ppo_jax.settings.values import is_spelling_of, show
 from ppo_jax.statistics.groups import Group, describe
 
+Given = str | Mapping[str, Any] | None
+
 
 def choose_baselines(
-    groups: Sequence[Group], given: str | Mapping[str, Any] | None
-) -> tuple[dict[str, Any], dict[Group, Group]]:
-    """The values that make a baseline, and the baseline of each group that has one.
+    by_env: Mapping[str, Sequence[Group]], given: Given
+) -> tuple[dict[str, dict[str, Any]], dict[Group, Group]]:
+    """The values that make a baseline in each environment, and each group's baseline if it has one.
 
     Axes that the baseline leaves open are held equal: with c_entropy crossed with the learning
     rate, each setting meets c_entropy=0 at its own learning rate.
     """
-    axes = list(groups[0].values)
-    if given is not None:
-        values = _read(given, groups)
-        return values, _match(groups, values)
+    named = None if given is None else _read(given, [x for xs in by_env.values() for x in xs])
+    values: dict[str, dict[str, Any]] = {}
+    baselines: dict[Group, Group] = {}
+    for env, groups in by_env.items():
+        groups = sorted(groups, key=lambda group: group.runs.index[0])  # as they were first given
+        if own := _default(groups) if named is None else named:
+            values[env] = own
+            baselines |= _match(groups, own)
+    if named and not baselines:
+        raise InputError(f"No run has {describe(named)}.")
+    return values, baselines
+
+
+def _default(groups: Sequence[Group]) -> dict[str, Any]:
+    """No bonus if that was swept, and otherwise the first value."""
+    swept = [
+        axis for axis in groups[0].values if len({x.values[axis] for x in groups} - {None}) > 1
+    ]
+    axes = [axis for axis in swept if not _is_circumstance(axis)] or swept
     if not axes:
-        return {}, {}
+        return {}
+    first = next((x for x in groups if x.values.get("c_entropy") == 0), groups[0])
     axis = "c_entropy" if "c_entropy" in axes else axes[0]
-    unregularised = [group for group in groups if group.values.get("c_entropy") == 0]
-    first = (unregularised or groups)[0]
-    values = {axis: first.values[axis]}
-    baselines = _match(groups, values)
-    envs = {group.env for group in baselines}
-    if all(group in baselines for group in groups if group.env in envs):
-        return values, baselines
-    return first.values, _match(groups, first.values)  # no full grid, as in a random sample
+    values = {axis: next(x for x in (first, *groups) if x.values[axis] is not None).values[axis]}
+    is_full_grid = len(_match(groups, values, held=axes)) == len(groups)
+    return values if is_full_grid else {axis: first.values[axis] for axis in axes}
 
 
-def _match(groups: Sequence[Group], values: Mapping[str, Any]) -> dict[Group, Group]:
-    candidates = defaultdict(list)
-    for group in groups:
-        if all(group.values[axis] == value for axis, value in values.items()):
-            candidates[group.env].append(group)
-    baselines = {}
-    for group in groups:
-        for candidate in candidates[group.env]:
-            others = (x for x in candidate.values.items() if x[0] not in values)
-            if all(
-                None in (value, group.values[axis]) or value == group.values[axis]
-                for axis, value in others
-            ):
-                baselines[group] = group if group in candidates[group.env] else candidate
-                break
+def _is_circumstance(axis: str) -> bool:
+    """A version of the code or a mode of JAX, which nobody swept."""
+    return axis.startswith((CODE, "jax_"))
+
+
+def _match(
+    groups: Sequence[Group], values: Mapping[str, Any], held: Sequence[str] | None = None
+) -> dict[Group, Group]:
+    candidates = [
+        x for x in groups if all(x.values[axis] == value for axis, value in values.items())
+    ]
+    others = [axis for axis in held or groups[0].values if axis not in values]
+    baselines = {candidate: candidate for candidate in candidates}
+    for group in (group for group in groups if group not in baselines):
+        alike = [x for x in candidates if all(_is_alike(x, group, axis) for axis in others)]
+        if alike:  # of several versions of its code, the group's own, or else the latest
+            same_code = [
+                x for x in alike if {*x.config.code.values()} <= {*group.config.code.values()}
+            ]
+            baselines[group] = (same_code or alike[::-1])[0]
     return baselines
+
+
+def _is_alike(one: Group, other: Group, axis: str) -> bool:
+    if axis.startswith(CODE):  # two classes differ in their code by design
+        names = axis.removeprefix(CODE), "variant"
+        if any(one.config.values.get(name) != other.config.values.get(name) for name in names):
+            return True
+    values = one.values[axis], other.values[axis]
+    return None in values or values[0] == values[1]
 
 
 def _read(given: str | Mapping[str, Any], groups: Sequence[Group]) -> dict[str, Any]:
@@ -66,11 +93,9 @@ def _read(given: str | Mapping[str, Any], groups: Sequence[Group]) -> dict[str, 
         axis = canonical_setting(name)
         if axis not in axes:
             raise InputError(f"The baseline names {axis}, but the axes are {', '.join(axes)}.")
-        known = list(dict.fromkeys(c.values[axis] for c in groups if c.values[axis] is not None))
+        known = list(dict.fromkeys(x.values[axis] for x in groups if x.values[axis] is not None))
         matches = [value for value in known if is_spelling_of(text, value)]
         if not matches:
             raise InputError(f"No run has {axis}={text}. There are {', '.join(map(show, known))}.")
         values[axis] = matches[0]
-    if not _match(groups, values):
-        raise InputError(f"No run has {describe(values)}.")
     return values

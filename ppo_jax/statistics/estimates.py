@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 ALPHA = 0.05
+MOST_UNSEEN = 0.05  # the share of runs that an interval leaves room for, at most
 RESAMPLES = 1000  # enough for a standard error
 
 
@@ -16,20 +17,33 @@ class Estimate(NamedTuple):
     high: float
 
 
-def t_quantile(seeds: int | np.ndarray, alpha: float = ALPHA) -> np.ndarray:
+def t_quantile(seeds: float | np.ndarray, alpha: float = ALPHA) -> np.ndarray:
     """How many standard errors a two-sided interval reaches."""
     return special.stdtrit(np.subtract(seeds, 1), 1 - alpha / 2)
 
 
-def mean_interval(scores: np.ndarray, alpha: float = ALPHA) -> Estimate:
-    """Student's t interval, which is unbounded for one score."""
+def unseen_share(seeds: int, alpha: float) -> float:
+    """The largest share of all runs that this many seeds would miss with probability `alpha`."""
+    return 1 - alpha ** (1 / max(seeds, 1))
+
+
+def mean_interval(
+    scores: np.ndarray, lowest: float | None = None, highest: float | None = None
+) -> Estimate:
+    """Student's t interval, which is unbounded for one score.
+
+    It is widened for rare runs that score `lowest` or `highest`, which the seeds may have missed.
+    """
     if len(scores) == 0:
         return Estimate(np.nan, np.nan, np.nan)
     mean = float(scores.mean())
     if len(scores) == 1:
         return Estimate(mean, -np.inf, np.inf)
-    reach = float(t_quantile(len(scores), alpha) * scores.std(ddof=1) / np.sqrt(len(scores)))
-    return Estimate(mean, mean - reach, mean + reach)
+    reach = float(t_quantile(len(scores)) * scores.std(ddof=1) / np.sqrt(len(scores)))
+    rare = min(unseen_share(len(scores), ALPHA / 2), MOST_UNSEEN)
+    below = 0.0 if lowest is None else rare * max(mean - lowest, 0)
+    above = 0.0 if highest is None else rare * max(highest - mean, 0)
+    return Estimate(mean, mean - reach - below, mean + reach + above)
 
 
 def interquartile_mean(scores: np.ndarray) -> np.ndarray:

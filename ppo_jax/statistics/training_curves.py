@@ -19,8 +19,8 @@ class TrainingCurves:
     def of(self, group: Group, column: str) -> tuple[np.ndarray, np.ndarray]:
         """Steps [points] and values [runs, points], NaN where a run has not got to.
 
-        Between two episodes a run keeps its last return. Once diverged it scores as a random
-        policy, so that a mean cannot rise by losing its worst runs.
+        Between two episodes a run keeps its last return. Once diverged it has the worst
+        score, so that a mean cannot rise by losing its worst runs.
         """
         rows = [self._rows.get(run, np.zeros(0, int)) for run in group.runs.index]
         steps = self._points["step"].to_numpy()[max(rows, key=len)]
@@ -37,6 +37,9 @@ class TrainingCurves:
             )
             values = np.where(is_later, diverged[:, None], pd.DataFrame(values.T).ffill().T)
         return steps, values
+
+    def has(self, groups: list[Group], column: str) -> bool:
+        return any(np.isfinite(self.of(group, column)[1]).any() for group in groups)
 
     def area(self, group: Group) -> np.ndarray:
         """[finished runs] The mean return over all of training."""

@@ -5,32 +5,36 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ppo_jax.execution.job import Job
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import Results
-from ppo_jax.results.plans import Config
+from ppo_jax.results.plans import Config, Plan
 from ppo_jax.sweeps import origins
 from ppo_jax.sweeps.planning import MAX_RUNS, SEEDS
-from ppo_jax.sweeps.shards import Shard
+from ppo_jax.sweeps.stored import StoredRuns
 
 FIRST_FRESH_SEED = 2**31  # above any seed that a sweep can have
 FEWEST_BY_DEFAULT = 10
 
 
-def job_for_confirmation(
-    results: Results, configs: Sequence[Config], seeds: Any, device: str
-) -> Job:
-    """Trains `configs` into the folder's own folder for confirmations."""
+def plan_confirmation(
+    results: Results, configs: Sequence[Config], seeds: Any
+) -> tuple[Folder, Plan]:
+    """The folder's own folder for confirmations, and the plan that trains `configs` there."""
     if seeds is None:
         seeds = max(int(results.details["config"].value_counts().max()), FEWEST_BY_DEFAULT)
     count = int(replace(SEEDS, at_most=MAX_RUNS // len(configs)).read(seeds))
-    plan = replace(
+    folder = Folder(results.path)
+    stored = StoredRuns(folder, results.plans)
+    for config in configs:
+        stored.check_unedited(config)
+    folder.confirmation.check_usable()
+    return folder.confirmation, replace(
         results.plans[-1],
         configs=list(configs),
         seeds={c.env: range(FIRST_FRESH_SEED, FIRST_FRESH_SEED + count) for c in configs},
         roots=[root for plan in reversed(results.plans) for root in plan.roots],
         command=shlex.join(["ppo-jax", "confirm", str(results.path), "--seeds", str(count)]),
         created=origins.now(),
-        provenance=origins.of_plan(),
+        origin=origins.of_plan(),
+        copies={x: folder.code(x) for config in configs for x in config.code.values()},
     )
-    return Job(Folder(results.path).confirmation, [plan], device, Shard())

@@ -11,9 +11,9 @@ from typing import Any
 
 import jax
 
-from ppo_jax.algorithm.policy import matmul_precision
+from ppo_jax.algorithm.networks import matmul_precision
 from ppo_jax.results.files import digest
-from ppo_jax.usercode.references import source_digest
+from ppo_jax.usercode.loader import file_digest
 
 LIBRARIES = ("ppo-jax", "jax", "jaxlib", "flax", "optax", "gymnax", "distrax")
 PACKAGE = Path(__file__).parents[1]
@@ -28,11 +28,11 @@ def of_plan() -> dict[str, Any]:
     return {"versions": _versions(), "python": platform.python_version(), **_git()}
 
 
-def of_training(device: jax.Device, users_classes: Mapping[str, type]) -> dict[str, Any]:
+def of_training(device: jax.Device, uncopied_classes: Mapping[str, type]) -> dict[str, Any]:
     """A change in `versions` is flagged; a change of device is only recorded."""
-    users_code = {name: source_digest(cls) for name, cls in users_classes.items()}
+    files = {name: digest for name, cls in uncopied_classes.items() if (digest := file_digest(cls))}
     return {
-        "versions": {**_versions(), **users_code},
+        "versions": {**_versions(), **files},
         "device": device.device_kind,
         "matmul_precision": matmul_precision(),
     }
@@ -40,7 +40,7 @@ def of_training(device: jax.Device, users_classes: Mapping[str, type]) -> dict[s
 
 @cache
 def _versions() -> dict[str, str]:
-    files = sorted(path for part in TRAINING_CODE for path in (PACKAGE / part).glob("*.py"))
+    files = sorted(path for part in TRAINING_CODE for path in (PACKAGE / part).rglob("*.py"))
     source = digest(b"".join(path.read_bytes() for path in files))[:12]
     return {**{name: metadata.version(name) for name in LIBRARIES}, "the training code": source}
 

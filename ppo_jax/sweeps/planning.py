@@ -2,25 +2,33 @@
 
 import itertools
 import math
+import os
+import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
+from ppo_jax.algorithm.contracts import check_contracts, needs_checking
 from ppo_jax.config.memory import check_fits_limit
-from ppo_jax.config.ppo import PPO, resolver_for
-from ppo_jax.config.resolver import Resolver
-from ppo_jax.envs.catalog import canonical_name
+from ppo_jax.config.ppo import PPO
+from ppo_jax.config.resolver import Resolved, Resolver
 from ppo_jax.errors import InputError
-from ppo_jax.results.plans import Config, Plan, configs_of
+from ppo_jax.results.folder import Folder, PathLike
+from ppo_jax.results.plans import Config, Plan
 from ppo_jax.settings.declare import Setting
+from ppo_jax.settings.modes import current_modes
 from ppo_jax.settings.names import canonical_setting
-from ppo_jax.settings.values import show
+from ppo_jax.settings.values import is_number, show
 from ppo_jax.sweeps import origins, ranges
+from ppo_jax.sweeps.stored import file_digests
 from ppo_jax.sweeps.sweep import Sweep
+from ppo_jax.usercode.loader import Loader, reference_to
 
 MAX_RUNS = 1_000_000
 MAX_CONFIGS = 100_000
@@ -32,47 +40,69 @@ FIRST_SEED = Setting("first_seed", int, 0, at_least=0, at_most=MAX_SEED)
 SAMPLES = Setting("samples", int, 16, at_least=1, at_most=MAX_CONFIGS)
 
 
-def make_plan(sweep: Sweep, earlier: Sequence[Plan] = (), strict: bool = True) -> Plan:
-    """`earlier` are the plans already in the folder, whose defaults and presets still hold.
+def make_plan(sweep: Sweep, folder: Folder | None = None, strict: bool = True) -> Plan:
+    """The defaults and presets of the plans that are already in `folder` still hold.
 
     Without `strict`, a setting that no run uses is let pass: the sweep is part of a larger one.
     """
     try:
-        return _make_plan(sweep, earlier, strict)
+        return _make_plan(sweep, folder, strict)
     except InputError as error:
         if sweep.file is None:
             raise
-        raise InputError(f"{sweep.file}: {error}") from error.__cause__
+        raise InputError(f"{sweep.file}: {error}", error.settings) from error.__cause__
 
 
-def _make_plan(sweep: Sweep, earlier: Sequence[Plan], strict: bool) -> Plan:
+def _make_plan(sweep: Sweep, folder: Folder | None, strict: bool) -> Plan:
     roots = [str(sweep.file.resolve().parent)] if sweep.file else []
     roots = list(dict.fromkeys([*roots, str(Path.cwd())]))
-    stored = {scope: old for plan in reversed(earlier) for scope, old in plan.defaults.items()}
-    resolver = resolver_for(sweep.preset, roots, stored)
+    earlier = folder.plans() if folder and folder.has_plans() else []
+    loader = Loader(roots, file_digests=file_digests(folder, earlier) if folder else {})
+    stored: dict[str, dict[str, Any]] = {}
+    for plan in earlier:
+        stored |= {scope: old | stored.get(scope, {}) for scope, old in plan.defaults.items()}
+    resolver = Resolver(PPO.settings(), sweep.preset, stored, loader)
 
-    per_env = _per_env(sweep)
+    per_env = _per_env(sweep, resolver)
     seeds = {env: _seeds(sweep, own.pop("seeds", sweep.seeds)) for env, own in per_env.items()}
     points = _points(sweep, per_env, sum(map(len, seeds.values())))
-    fixed = _table(sweep.settings)
+    fixed, as_stored = _table(sweep.settings), _StoredConfigs(earlier)
     configs: dict[str, Config] = {}
+    to_check: dict[Any, PPO] = {}
     for env, own in per_env.items():
         for variant, given in points:
             resolved = resolver.resolve(env, {**fixed, **own, **given})
-            check_fits_limit(resolved.built)
-            config = Config(env, resolved.settings, resolved.env_defaults, variant)
+            check_fits_limit(ppo := PPO.from_resolved(resolved))
+            if needs_checking(ppo, bool(resolved.code)):
+                to_check.setdefault(jax.tree.structure(ppo), ppo)
+            config = as_stored(_config(resolved, variant), resolved.earlier)
             if (twin := configs.setdefault(config.id, config)).variant != variant:
                 raise InputError(f"Variants {twin.variant} and {variant} have the same settings.")
     if strict:
         resolver.check_all_used()
+    for ppo in to_check.values():
+        check_contracts(ppo)
     return Plan(
-        configs=list(_as_stored(configs.values(), earlier, resolver)),
+        configs=list(configs.values()),
         seeds=seeds,
-        defaults=resolver.defaults,
-        roots=roots if any(config.references for config in configs.values()) else [],
+        defaults=resolver.defaults.used,
+        roots=roots if any(config.code for config in configs.values()) else [],
         command=sweep.command or _command(sweep),
         created=origins.now(),
-        provenance=origins.of_plan(),
+        origin=origins.of_plan(),
+        copies=loader.copies,
+    )
+
+
+def _config(resolved: Resolved, variant: str) -> Config:
+    return Config(
+        env=resolved.env,
+        settings=resolved.settings,
+        code=resolved.code,
+        modes=current_modes(),
+        env_defaults=resolved.env_defaults,
+        variant=variant,
+        asked_steps=resolved.fields["total_steps"],
     )
 
 
@@ -83,14 +113,14 @@ def _table(table: Mapping[str, Any]) -> dict[str, Any]:
     return named
 
 
-def _per_env(sweep: Sweep) -> dict[str, dict[str, Any]]:
-    per_env: dict[str, dict[str, Any]] = {canonical_name(env): {} for env in sweep.envs}
+def _per_env(sweep: Sweep, resolver: Resolver) -> dict[str, dict[str, Any]]:
+    per_env: dict[str, dict[str, Any]] = {resolver.env_name(env): {} for env in sweep.envs}
     if not per_env:
         raise InputError("Name at least one environment. `ppo-jax envs` lists them.")
     for env, table in sweep.per_env.items():
-        if canonical_name(env) not in per_env:
+        if resolver.env_name(env) not in per_env:
             raise InputError(f"per_env names {env}, which is not among the environments.")
-        per_env[canonical_name(env)] = _table(table)
+        per_env[resolver.env_name(env)] = _table(table)
     return per_env
 
 
@@ -153,21 +183,21 @@ def _points(
     ]
 
 
-def _as_stored(
-    configs: Iterable[Config], earlier: Sequence[Plan], resolver: Resolver[PPO]
-) -> Iterator[Config]:
-    """A run that was stored before some setting existed is the run with that at its default."""
-    stored = configs_of(earlier)
-    shapes = {frozenset(config.settings) for config in stored.values()}
-    for config in configs:
-        for names in shapes if config.id not in stored else ():
-            then = replace(
-                config, settings={k: v for k, v in config.settings.items() if k in names}
-            )
-            if then.id in stored and resolver.with_defaults(then.settings) == config.settings:
-                config = then
-                break
-        yield config
+class _StoredConfigs:
+    """A run that was stored before some setting existed is the run that does as it did."""
+
+    def __init__(self, plans: Sequence[Plan]) -> None:
+        self._stored = {config.id: config for plan in plans for config in plan.configs}
+        self._shapes = {frozenset(config.settings) for config in self._stored.values()}
+
+    def __call__(self, config: Config, earlier: Mapping[str, Any]) -> Config:
+        for names in self._shapes if config.id not in self._stored else ():
+            added = config.settings.keys() - names
+            if all(name in earlier and config.settings[name] == earlier[name] for name in added):
+                kept = {k: v for k, v in config.settings.items() if k in names}
+                if (then := replace(config, settings=kept)).id in self._stored:
+                    return then
+        return config
 
 
 def _command(sweep: Sweep) -> str:
@@ -175,7 +205,7 @@ def _command(sweep: Sweep) -> str:
     if sweep.variants or sweep.per_env or sweep.points:
         return f"ppo_jax.run({sweep!r})"
     listed, ranged = split_grid(sweep.grid)
-    words = [",".join(map(canonical_name, sweep.envs))]
+    words = [",".join(map(_as_typed, sweep.envs))]
     for name, values in ({k: [v] for k, v in _table(sweep.settings).items()} | listed).items():
         words.append(f"{name}={','.join(map(_as_typed, values))}")
     words += [f"{name}={r.kind}({show(r.low)},{show(r.high)})" for name, r in ranged.items()]
@@ -188,5 +218,26 @@ def _command(sweep: Sweep) -> str:
 
 def _as_typed(value: Any) -> str:
     if isinstance(value, type):
-        return canonical_name(value)
-    return "x".join(map(show, value)) if isinstance(value, list | tuple) else show(value)
+        return reference_to(value)
+    if not isinstance(value, list | tuple):
+        return show(value)
+    return ("x" if all(map(is_number, value)) else "+").join(map(_as_typed, value))
+
+
+def plan_sweep(sweep: Sweep, out: PathLike | None) -> tuple[Folder, Plan]:
+    """The folder `out`, or a new one, and the sweep's plan in it. Writes nothing."""
+    if out is None:
+        plan = make_plan(sweep)
+        return _unused_folder(plan), plan
+    folder = Folder(Path(out).expanduser())
+    folder.check_usable()
+    return folder, make_plan(sweep, folder)
+
+
+def _unused_folder(plan: Plan) -> Folder:
+    env = re.sub(r"[^\w-]+", "_", plan.configs[0].env.rpartition(":")[2])
+    stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{env}_{os.getpid()}"
+    paths = (Path("runs", stem + (f"-{n}" if n else "")) for n in itertools.count())
+    folder = Folder(next(path for path in paths if not path.exists()))
+    folder.check_usable()
+    return folder

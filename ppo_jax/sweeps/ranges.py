@@ -11,6 +11,7 @@ from ppo_jax.settings.values import read_float
 
 PATTERN = re.compile(r"\s*(\w+)\s*\((.*)\)\s*")
 KINDS = ("log", "uniform", "int")
+SPARE_DRAWS = 8  # for each point, since ranges of whole numbers repeat themselves
 
 
 @dataclass(frozen=True)
@@ -19,18 +20,20 @@ class Range:
     low: float
     high: float
 
-    def at(self, share: float) -> float | int:
-        """The value at `share`, from 0 to 1, of the way."""
+    def at(self, share: float, points: int = 1) -> float | int:
+        """The value at `share`, from 0 to 1, of the way.
+
+        It has few enough digits to read and retype, and enough to tell so many `points` apart.
+        """
         if self.kind == "int":
             return min(math.floor(self.low + share * (self.high + 1 - self.low)), int(self.high))
         if self.kind == "log":
-            return self.tidy(self.low * (self.high / self.low) ** share)
-        return self.tidy(self.low + share * (self.high - self.low))
-
-    def tidy(self, value: float) -> float:
-        """Few enough digits to read and retype, and enough to tell the range's values apart."""
+            value = self.low * (self.high / self.low) ** share
+        else:
+            value = self.low + share * (self.high - self.low)
         narrowness = max(abs(self.low), abs(self.high)) / (self.high - self.low)
-        digits = 3 + max(round(math.log10(narrowness)), 0)
+        digits = 3 + max(round(math.log10(narrowness)), 0) + (2 if points > 1 else 0)
+        digits += int(math.log10(points))
         return min(max(float(f"{value:.{digits}g}"), self.low), self.high)
 
 
@@ -55,13 +58,19 @@ def read_range(name: str, given: Any) -> Range | None:
 
 
 def sample(ranges: Mapping[str, Range], count: int) -> list[dict[str, Any]]:
-    """The first points of a fixed Halton sequence, so that asking for more extends a sample."""
+    """The first distinct points of a fixed Halton sequence, so that more extend a sample."""
     if not ranges:
         return [{}]
     from scipy.stats import qmc
 
     names = sorted(ranges)
-    return [
-        {name: ranges[name].at(share) for name, share in zip(names, point, strict=True)}
-        for point in qmc.Halton(len(names), rng=0).random(count).tolist()
-    ]
+    points: dict[tuple[float, ...], None] = {}
+    for shares in qmc.Halton(len(names), rng=0).random(SPARE_DRAWS * count).tolist():
+        for told_apart in (1, len(points) + 1):  # more digits only where a point would repeat
+            point = tuple(ranges[x].at(y, told_apart) for x, y in zip(names, shares, strict=True))
+            if point not in points:
+                points[point] = None
+                break
+        if len(points) == count:
+            break
+    return [dict(zip(names, point, strict=True)) for point in points]

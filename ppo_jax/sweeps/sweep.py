@@ -12,6 +12,9 @@ from ppo_jax.errors import InputError, did_you_mean
 from ppo_jax.settings.names import canonical_setting
 
 MAX_FILE_BYTES = 2**20
+MAX_DEPTH = 16
+KEY_PART = r"""(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')"""
+LONG_KEY = re.compile(rf"(?m)^[ \t\[]*+(?:{KEY_PART}[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}")
 OPTIONS = ("env", "seeds", "first_seed", "samples", "preset")
 TABLES = ("settings", "grid", "variants", "per_env")
 
@@ -81,11 +84,15 @@ def _read_toml(path: Path) -> dict[str, Any]:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError("an experiment file can be at most 1 MiB.")
         text = path.read_text("utf-8-sig")
-        return tomllib.loads(text)
+        if LONG_KEY.search(text):  # the parser's time grows with the square of its length
+            raise InputError(f"a key can have at most {MAX_DEPTH} parts.")
+        return _checked_depth(tomllib.loads(text))
     except OSError as error:
         raise InputError(f"{error.strerror}.") from None
     except UnicodeError:
         raise InputError("this is not UTF-8 text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise InputError("its lists or tables are nested too deeply.") from None
     except tomllib.TOMLDecodeError as error:
         # Escaped, so that a curly quote or a non-breaking space can be seen.
         place = re.search(r"line (\d+)", str(error))
@@ -94,6 +101,24 @@ def _read_toml(path: Path) -> dict[str, Any]:
         if "Cannot" in str(error):
             hint = 'Give each key once. Beside `network`, write "network.hidden" in quotes.'
         raise InputError(f"{error}{line}. {hint}") from None
+    except InputError:
+        raise
+    except ValueError:  # Python's own limit on the digits of an integer
+        raise InputError("it holds a number with thousands of digits.") from None
+
+
+def _checked_depth(document: dict[str, Any]) -> dict[str, Any]:
+    level: list[Any] = [document]
+    for _ in range(MAX_DEPTH):
+        inner = (
+            x.values() if isinstance(x, dict) else x for x in level if isinstance(x, dict | list)
+        )
+        level = [item for items in inner for item in items]
+        if any(isinstance(item, int) and abs(item) > 10**40 for item in level):
+            raise InputError("it holds a number with over 40 digits.")
+    if level:
+        raise InputError("its lists or tables are nested too deeply.")
+    return document
 
 
 def _fields_of(document: dict[str, Any]) -> dict[str, Any]:

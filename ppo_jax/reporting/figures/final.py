@@ -1,7 +1,7 @@
 """Figures of final scores against the swept settings."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,16 +11,24 @@ from ppo_jax.reporting.figures.canvas import MAX_LEGEND, UNORDERED, ordered_colo
 from ppo_jax.reporting.figures.scales import Scale, main_axis, other_values, tick, values_of
 from ppo_jax.reporting.wording import COLUMN_NAMES, number
 from ppo_jax.statistics.analysis import Analysis
-from ppo_jax.statistics.estimates import mean_interval
 from ppo_jax.statistics.groups import Group
 from ppo_jax.statistics.training_curves import TrainingCurves
 
 MAX_CELLS_WITH_NUMBERS = 64
-Measure = Callable[[Group], np.ndarray]
+DIVERGED = "#D00000"
+
+
+class Measure(NamedTuple):
+    scores: Callable[[Group], np.ndarray]
+    column: str  # whose range it shares
+
+
+def _column(name: str) -> Measure:
+    return Measure(lambda group: group.finished(name), name)
 
 
 def scores(analysis: Analysis) -> Figure:
-    """Dots are seeds. Bars are 95% intervals of the mean, cut to the range of the seeds."""
+    """Dots are seeds, and red crosses diverged runs. Bars are 95% intervals of the mean."""
     lines = _lines(analysis)
     colours = ordered_colours(len(lines))
     legend = dict(zip(lines, colours, strict=True)) if len(lines) > 1 else None
@@ -30,7 +38,8 @@ def scores(analysis: Analysis) -> Figure:
             for index, (groups, colour) in enumerate(zip(lines.values(), colours, strict=True)):
                 shift = 0.08 * ((index + 0.5) / len(lines) - 0.5)
                 own = [group for group in groups if group.env == env]
-                _draw(panel, scale, own, lambda c: c.finished(analysis.column), colour, shift, True)
+                _draw_seeds(panel, analysis, scale, own, colour, shift)
+                _draw(panel, analysis, scale, own, _column(analysis.column), colour, shift)
             _finish(panel, scale, COLUMN_NAMES[analysis.column])
     return figure
 
@@ -38,8 +47,8 @@ def scores(analysis: Analysis) -> Figure:
 def sampled_and_greedy(analysis: Analysis) -> Figure:
     """Return with sampled actions, and with the likeliest action at every step."""
     measures: dict[str, Measure] = {
-        "sampled": lambda group: group.finished("eval_return"),
-        "greedy": lambda group: group.finished("greedy_return"),
+        "sampled": _column("eval_return"),
+        "greedy": _column("greedy_return"),
     }
     return _side_by_side(analysis, measures)
 
@@ -47,14 +56,14 @@ def sampled_and_greedy(analysis: Analysis) -> Figure:
 def final_and_area(analysis: Analysis, curves: TrainingCurves) -> Figure:
     """Final return, and the area under the learning curve: the mean return of all training."""
     measures: dict[str, Measure] = {
-        "final": lambda group: group.finished("eval_return"),
-        "area": curves.area,
+        "final": _column("eval_return"),
+        "area": Measure(curves.area, "eval_return"),
     }
     return _side_by_side(analysis, measures)
 
 
 def heat_map(analysis: Analysis) -> Figure | None:
-    """Mean final score for each pair of values."""
+    """Mean final score for each pair of values. A red cross marks diverged runs."""
     across = main_axis(analysis)
     if across is None or len(analysis.results.axes) != 2:
         return None
@@ -69,7 +78,9 @@ def heat_map(analysis: Analysis) -> Figure | None:
             means = np.full((len(ys), len(xs)), np.nan)
             for group in groups:
                 at = ys.index(group.values[up]), xs.index(group.values[across])
-                means[at] = group.mean(analysis.column)
+                means[at] = np.nan if group.has_only_diverged else group.mean(analysis.column)
+                if group.count("diverged"):
+                    panel.plot(at[1] + 0.35, at[0] + 0.3, "x", color=DIVERGED, markersize=5)
             _draw_means(panel, means, COLUMN_NAMES[analysis.column])
             shown_x, shown_y = (spread(range(len(v)), MAX_LEGEND) for v in (xs, ys))
             panel.set_xticks(shown_x, [tick(xs[i]) for i in shown_x], rotation=35, ha="right")
@@ -110,38 +121,64 @@ def _side_by_side(analysis: Analysis, measures: Mapping[str, Measure]) -> Figure
             for groups in _lines(analysis).values():
                 own = [group for group in groups if group.env == env]
                 for shift, (name, measure) in zip((-0.012, 0.012), measures.items(), strict=True):
-                    _draw(panel, scale, own, measure, legend[name], shift, False)
+                    _draw(panel, analysis, scale, own, measure, legend[name], shift)
             _finish(panel, scale, "Return")
     return figure
 
 
 def _draw(
     panel: Axes,
+    analysis: Analysis,
     scale: Scale,
     groups: Sequence[Group],
     measure: Measure,
     colour: Any,
     shift: float,
-    with_seeds: bool,
 ) -> None:
-    places = [scale.places[group.values.get(scale.name, "all seeds")] for group in groups]
-    found = [(x, y) for x, y in zip(places, map(measure, groups), strict=True) if len(y)]
+    found = [
+        (scale.place(group, shift), *analysis.interval(group.env, scores, measure.column))
+        for group in groups
+        if len(scores := measure.scores(group)) and not group.has_only_diverged
+    ]
     if not found:
         return
-    found.sort(key=lambda item: item[0])
-    x = np.array([place for place, _ in found]) + shift * scale.span
-    mean, low, high = np.array([mean_interval(values) for _, values in found]).T
-    seeds = np.concatenate([values for _, values in found])
-    if with_seeds:
-        offsets = np.concatenate([np.linspace(-1, 1, len(y) + 2)[1:-1] for _, y in found])
-        dots = np.repeat(x, [len(y) for _, y in found]) + 0.025 * scale.span * offsets
-        panel.plot(dots, seeds, ".", color=colour, alpha=0.35, markersize=5, markeredgewidth=0)
-    # Bars end with the data, so that a wide interval does not squeeze the rest or pass a ceiling.
+    x, mean, low, high = np.array(sorted(found)).T
     bounded = np.isfinite(low)
-    low, high = (np.clip(end[bounded], seeds.min(), seeds.max()) for end in (low, high))
-    panel.vlines(x[bounded], low, high, color=colour)
-    is_curve = scale.is_numeric and len({other_values(group, scale.name) for group in groups}) == 1
+    panel.vlines(x[bounded], low[bounded], high[bounded], color=colour)
+    is_curve = scale.is_numeric and len({other_values(x, scale.name) for x in groups}) == 1
     panel.plot(x, mean, "o-" if is_curve else "o", color=colour, markersize=4, linewidth=1)
+
+
+def _draw_seeds(
+    panel: Axes,
+    analysis: Analysis,
+    scale: Scale,
+    groups: Sequence[Group],
+    colour: Any,
+    shift: float,
+) -> None:
+    points = []
+    for group in groups:
+        offsets = 0.025 * scale.span * np.linspace(-1, 1, len(group.runs) + 2)[1:-1]
+        place, diverged = scale.place(group, shift), group.runs["status"] == "diverged"
+        points.append([place + offsets, group.runs[analysis.column], diverged])
+        if diverged.any():
+            panel.annotate(
+                f"{diverged.sum()} diverged",
+                (place, 0.5),
+                xycoords=("data", "axes fraction"),
+                xytext=(3, 0),
+                textcoords="offset points",
+                color=DIVERGED,
+                fontsize=7,
+                rotation=90,
+                va="center",
+            )
+    x, y, diverged = np.hstack(points) if points else np.zeros((3, 0))
+    dots = {"color": colour, "alpha": 0.35, "markersize": 5, "markeredgewidth": 0, "zorder": 1}
+    panel.plot(x[diverged == 0], y[diverged == 0], ".", **dots)
+    if diverged.any():
+        panel.plot(x[diverged == 1], y[diverged == 1], "x", color=DIVERGED, markersize=4)
 
 
 def _finish(panel: Axes, scale: Scale, name: str) -> None:

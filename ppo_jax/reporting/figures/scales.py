@@ -56,6 +56,10 @@ class Scale:
     def span(self) -> float:
         return float(np.ptp(list(self.places.values()))) or 1.0
 
+    def place(self, group: Group, shift: float) -> float:
+        """`shift` is a share of the whole axis."""
+        return self.places[group.values.get(self.name, "all seeds")] + shift * self.span
+
     @property
     def tick_room(self) -> float:
         """Inches that slanted labels need, or 0 if they fit level."""

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator, StrMethodFormatter
 
+from ppo_jax.errors import InputError, did_you_mean
 from ppo_jax.reporting.figures.canvas import MAX_LEGEND, UNORDERED, panels, shorten, spread
 from ppo_jax.reporting.figures.scales import colour_groups
 from ppo_jax.statistics.analysis import Analysis
@@ -17,7 +18,7 @@ from ppo_jax.statistics.anchors import anchors
 from ppo_jax.statistics.estimates import t_quantile
 from ppo_jax.statistics.training_curves import TrainingCurves
 
-MAX_CURVES = 60
+MAX_CURVES, MAX_METRICS = 60, 8
 LEAST_PROBABILITY = 1e-5
 
 
@@ -42,6 +43,18 @@ def updates(analysis: Analysis, curves: TrainingCurves) -> Figure:
     return _curves(
         analysis, curves, {"approx_kl": "Approximate KL", "clip_fraction": "Clip fraction"}
     )
+
+
+def metrics(analysis: Analysis, curves: TrainingCurves) -> Figure | None:
+    """What parts, layers and the environment logged: the mean over seeds."""
+    names = analysis.results.metrics[:MAX_METRICS]
+    return _curves(analysis, curves, dict(zip(names, names, strict=True))) if names else None
+
+
+def metric(analysis: Analysis, curves: TrainingCurves, name: str) -> Figure:
+    if name not in curves.columns:
+        raise InputError(f"The curves have no {name}.{did_you_mean(name, curves.columns)}")
+    return _curves(analysis, curves, {name: name})
 
 
 def actions(analysis: Analysis, curves: TrainingCurves) -> Figure | None:
@@ -90,6 +103,8 @@ def _finish_actions(panel: Axes, label: str) -> None:
 def _curves(analysis: Analysis, curves: TrainingCurves, columns: Mapping[str, str]) -> Figure:
     colours, legend, legend_title = colour_groups(analysis)
     shown = [(env, column) for env in analysis.by_env for column in columns]
+    if columns.keys() <= {*analysis.results.metrics}:  # an environment may lack another's
+        shown = [(env, x) for env, x in shown if curves.has(analysis.by_env[env], x)] or shown[:1]
     per_row = 3 if len(columns) == 1 else 2
     with panels([env for env, _ in shown], legend, legend_title, per_row) as (figure, axes):
         for panel, (env, column) in zip(axes, shown, strict=True):
@@ -109,10 +124,7 @@ def _band(panel: Axes, steps: np.ndarray, values: np.ndarray, colour: Any, shade
     panel.plot(steps, mean, color=colour, linewidth=1.3 if shade else 0.8, marker=marker)
     if shade and seeds.max() > 1:
         reach = t_quantile(np.maximum(seeds, 2)) * runs.std(0, ddof=1) / np.sqrt(seeds)
-        low, high = (
-            np.ma.clip(end, runs.min(), runs.max()) for end in (mean - reach, mean + reach)
-        )
-        panel.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
+        panel.fill_between(steps, mean - reach, mean + reach, color=colour, alpha=0.15, linewidth=0)
 
 
 def _label(panel: Axes, name: str) -> None:

@@ -1,0 +1,80 @@
+"""The classes that a part's setting names, and what their own settings are called."""
+
+import dataclasses
+import difflib
+import inspect
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from ppo_jax.errors import InputError
+from ppo_jax.settings.declare import Setting, settings_of
+from ppo_jax.settings.part import short_name
+from ppo_jax.settings.values import Value, is_reference, show
+
+
+@dataclass(frozen=True)
+class Member:
+    """One part of a run. Most settings name exactly one; `extension=a+b` names two."""
+
+    setting: str
+    choice: str  # a built-in name, or a reference
+    cls: type
+    declared: dict[str, Setting]  # by field, each under the name that the run gives it
+
+    @property
+    def is_built_in(self) -> bool:
+        return not is_reference(self.choice)
+
+    def long_name(self, field: str) -> str:
+        return f"{self.setting}.{short_name(self.cls)}.{field}"
+
+    def build(self, settings: Mapping[str, Value]) -> Any:
+        """A setting that was added after these were stored takes its default."""
+        fields = {
+            field: declared.to_field(settings.get(declared.name, declared.default))
+            for field, declared in self.declared.items()
+        }
+        return self.cls(**fields)
+
+
+def members_of(setting: Setting, value: Value, load: Callable[[str], type]) -> list[Member]:
+    """A field is `setting.field`, or `setting.member.field` where two members have it."""
+    built_in = setting.choices or {}
+    classes = tuple((x, built_in.get(x) or load(x)) for x in setting.members(value))
+    return _members(setting.name, setting.kind, classes)
+
+
+@cache
+def _members(name: str, kind: type, classes: tuple[tuple[Any, type], ...]) -> list[Member]:
+    for choice, cls in classes:
+        _check_class(show(choice), cls, kind)
+    if len({short_name(cls) for _, cls in classes}) < len(classes):
+        raise InputError(f"The classes that {name} combines need different names.")
+    owners = Counter(field for _, cls in classes for field in settings_of(cls))
+    members = []
+    for choice, cls in classes:
+        member = Member(name, show(choice), cls, {})
+        for field, declared in settings_of(cls).items():
+            full_name = f"{name}.{field}" if owners[field] == 1 else member.long_name(field)
+            member.declared[field] = dataclasses.replace(declared, name=full_name)
+        members.append(member)
+    return members
+
+
+def _check_class(choice: str, cls: Any, kind: type) -> None:
+    if kind not in getattr(cls, "__mro__", ()):
+        raise InputError(f"{choice} must subclass ppo_jax.{kind.__name__}.")
+    if missing := sorted(cls.__abstractmethods__):
+        raise InputError(f"{choice} must have a method {', '.join(missing)}.")
+    hooks = [name for name, x in vars(kind).items() if inspect.isfunction(x) and name[0] != "_"]
+    unwritten = [name for name in hooks if getattr(cls, name) is getattr(kind, name)]
+    # A method that is optional and misspelt would never run, and nobody would notice.
+    for name in sorted({*vars(cls)} - {*dir(kind), *settings_of(cls)}):
+        meant = difflib.get_close_matches(name, unwritten, 1, cutoff=0.85)
+        if meant and not name.startswith("_") and callable(getattr(cls, name)):
+            raise InputError(f"{choice} has a method {name}. Did you mean {meant[0]}?")
+    if not inspect.isabstract(kind) and unwritten == hooks:
+        raise InputError(f"{choice} must have one of the methods {', '.join(hooks)}.")

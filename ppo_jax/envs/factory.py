@@ -1,0 +1,252 @@
+"""Builds a Task from an environment and its `env.NAME` settings, and checks that they act."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from functools import cache, cached_property
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from ppo_jax.envs.actions import Actions, Choices, actions_for
+from ppo_jax.envs.adapter import Adapter
+from ppo_jax.envs.catalog import facts_of
+from ppo_jax.envs.facts import Facts
+from ppo_jax.envs.gymnax_adapters import adapter_for
+from ppo_jax.envs.observations import Observations
+from ppo_jax.envs.task import Task
+from ppo_jax.envs.wrappers import Wrapper
+from ppo_jax.errors import InputError, blaming
+from ppo_jax.settings.declare import Setting
+from ppo_jax.settings.modes import current_modes
+from ppo_jax.settings.values import Value
+from ppo_jax.speed.keys import any_key
+
+PREFIX = "env."
+SCALARS = (bool, int, float, str)
+
+
+@cache
+def constructor_settings(constructor: Callable[..., Any]) -> dict[str, Setting]:
+    """The arguments of the constructor that a setting can hold."""
+    found = {}
+    parameters = inspect.signature(constructor).parameters.values()
+    if isinstance(constructor, type) and any(x.kind == x.VAR_KEYWORD for x in parameters):
+        # What it passes on to its base class, where it may have other defaults.
+        base = next(cls for cls in constructor.__mro__ if "__init__" in vars(cls)).__base__
+        inherited = constructor_settings(base) if base else {}
+        found = {name: dataclasses.replace(x, default=None) for name, x in inherited.items()}
+    for parameter in parameters:
+        name = PREFIX + parameter.name
+        default = None if parameter.default is parameter.empty else parameter.default
+        # Under `from __future__ import annotations`, an annotation is text.
+        kinds: list[type] = [
+            kind for kind in SCALARS if parameter.annotation in (kind, kind.__name__)
+        ]
+        kinds += [type(default)] if type(default) in SCALARS else []
+        is_named = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        if is_named and (default is None or isinstance(default, SCALARS)):
+            found[name] = Setting(name, kinds[0] if kinds else None, default, off=default == np.inf)
+    return found
+
+
+class TaskFactory:
+    """An environment object, from which tasks with different parameters and wrappers are made."""
+
+    def __init__(self, name: str, env: Any, arguments: Mapping[str, Setting]) -> None:
+        self.name, self._arguments = name, arguments
+        self._tasks: dict[Any, Task] = {}
+        self._observations: dict[Any, Observations] = {}
+        with self._blaming():
+            self.adapter = self.read_adapter(env)
+            self.facts = self.read_facts(env)
+            with jax.ensure_compile_time_eval():
+                self.default_params = self.adapter.default_params
+
+    @classmethod
+    def of(cls, name: str, constructor: Callable[..., Any], settings: Mapping[str, Any]) -> Self:
+        """Each environment is made once: JAX compiles anew for every instance."""
+        changed = [
+            (key.removeprefix(PREFIX), value)
+            for key, declared in constructor_settings(constructor).items()
+            if key in settings and (value := declared.read(settings[key])) != declared.default
+        ]
+        return _factory(cls, name, constructor, tuple(changed), repr(current_modes()))  # type: ignore[arg-type]
+
+    def read_adapter(self, env: Any) -> Adapter:
+        return adapter_for(env)
+
+    def read_facts(self, env: Any) -> Facts:
+        return facts_of(env)
+
+    def read_actions(self, space: Any, rescaled: bool) -> Actions:
+        return actions_for(space, rescaled)
+
+    def read_observations(self, example: Any, space: Any) -> Observations:
+        return Observations.describe(example, space, self.facts)
+
+    @property
+    def bootstrap_timeouts(self) -> bool:
+        """What is right for this environment."""
+        wanted = getattr(self.adapter.env, "bootstrap_timeouts", self.facts.bootstrap_timeouts)
+        return bool(wanted) and self.adapter.tells_time_limits
+
+    @cached_property
+    def settings(self) -> dict[str, Setting]:
+        """Every `env.NAME`: the scalar fields of the params, and the constructor's arguments."""
+        is_dataclass = dataclasses.is_dataclass(self.default_params)
+        largest = np.iinfo(jax.dtypes.canonicalize_dtype(int)).max
+        found = {}
+        for field in dataclasses.fields(self.default_params) if is_dataclass else ():
+            name, default = PREFIX + field.name, getattr(self.default_params, field.name)
+            if getattr(default, "shape", None) == ():
+                default = default.item()
+            if not isinstance(default, SCALARS) or field.name in self.facts.derived:
+                continue
+            kind = float if field.type in (float, "float") else type(default)
+            bounds: dict[str, Any] = {"off": default == np.inf}
+            if kind is int:
+                bounds = {"at_least": -largest, "at_most": largest}
+            if field.name == "max_steps_in_episode":
+                bounds["at_least"] = 1
+            found[name] = Setting(name, kind, kind(default), **bounds)
+        return {**found, **self._arguments}
+
+    def task(
+        self,
+        settings: Mapping[str, Value],
+        wrappers: tuple[Wrapper, ...] = (),
+        rescale_actions: bool = True,
+    ) -> Task:
+        changes = tuple(
+            (name.removeprefix(PREFIX), value)
+            for name, value in sorted(settings.items())
+            if name in self.settings and name not in self._arguments
+        )
+        if (key := (changes, wrappers, rescale_actions)) not in self._tasks:
+            with self._blaming():
+                self._tasks[key] = self._make_task(dict(changes), wrappers, rescale_actions)
+        return self._tasks[key]
+
+    def check_has_effect(self, setting: str, value: Value) -> None:
+        """Refuse a field that the environment accepts and never reads."""
+        if setting in self._arguments or setting.removeprefix(PREFIX) not in self._unread_fields:
+            return
+        # A field that only sets the action bounds acts through our clipping.
+        changed, default = (self.task(x).actions for x in ({setting: value}, {}))
+        if repr(changed) == repr(default):
+            raise InputError(f"{setting} would do nothing: {self.name} never reads it.")
+
+    def _make_task(
+        self, changes: dict[str, Any], wrappers: tuple[Wrapper, ...], rescale_actions: bool
+    ) -> Task:
+        with jax.ensure_compile_time_eval():
+            params = self._params(changes)
+            space = self.adapter.action_space(params)
+            for wrapper in wrappers:
+                space = wrapper.action_space(space)
+            actions = self.read_actions(space, rescale_actions)
+        inner = self._observations_for(params)
+        task = Task(
+            adapter=self.adapter,
+            params=params,
+            wrappers=wrappers,
+            env_observations=inner,
+            observations=inner,
+            actions=actions,
+        )
+        if task.changes_observations:
+            example = jax.eval_shape(
+                lambda: task.wrap(inner.features(inner.blank()), None, any_key())[0]
+            )
+            task = task.replace(observations=inner.wrapped_as(example))
+        _check_once(jax.tree.structure(task), _Example(self.name, task))
+        return task
+
+    def _params(self, changes: dict[str, Any]) -> Any:
+        params = self._with_derived(changes)
+        needed = self.facts.steps_needed(self.adapter.env, params) if self.facts.steps_needed else 0
+        if needed and needed > params.max_steps_in_episode:
+            if "max_steps_in_episode" in changes:
+                raise InputError(
+                    f"{self.name} needs {needed} steps to reach its reward, but "
+                    f"env.max_steps_in_episode is {params.max_steps_in_episode}."
+                )
+            return dataclasses.replace(params, max_steps_in_episode=needed)
+        return params
+
+    def _with_derived(self, changes: dict[str, Any]) -> Any:
+        if not changes:
+            return self.default_params
+        params = dataclasses.replace(self.default_params, **changes)
+        derived = {name: derive(params) for name, derive in self.facts.derived.items()}
+        return dataclasses.replace(params, **derived)
+
+    def _observations_for(self, params: Any) -> Observations:
+        structure = jax.tree.structure(params)
+        if structure not in self._observations:
+            example = jax.eval_shape(self.adapter.reset, any_key(), params)[1]
+            with jax.ensure_compile_time_eval():
+                space = self.adapter.observation_space(params)
+            self._observations[structure] = self.read_observations(example, space)
+        return self._observations[structure]
+
+    @cached_property
+    def _unread_fields(self) -> set[str]:
+        names = sorted(
+            name
+            for path, _ in jax.tree.leaves_with_path(self.default_params)
+            if len(path) == 1 and PREFIX + (name := path[0].name) in self.settings
+        )
+        task = self.task({})
+
+        def what_is_used(*values: Any) -> Any:
+            changed = task.replace(params=self._with_derived(dict(zip(names, values, strict=True))))
+            situation, outcome = play_one_step(changed)
+            return jax.tree.leaves((situation, outcome._replace(info={})))
+
+        defaults = [getattr(self.default_params, name) for name in names]
+        exported = jax.export.export(jax.jit(what_is_used))(*defaults)
+        return {name for i, name in enumerate(names) if i not in exported.module_kept_var_idx}
+
+    def _blaming(self) -> AbstractContextManager[None]:
+        return blaming(f"{self.name} fails with these settings.")
+
+
+@cache
+def _factory(
+    cls: Any,
+    name: str,
+    constructor: Callable[..., Any],
+    arguments: tuple[tuple[str, Value], ...],
+    modes: str,
+) -> Any:
+    with blaming(f"{name} fails with these settings."), jax.ensure_compile_time_eval():
+        env = constructor(**dict(arguments))
+    return cls(name, env, constructor_settings(constructor))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Example:
+    name: str
+    task: Task = dataclasses.field(compare=False)
+
+
+@cache
+def _check_once(structure: Any, example: _Example) -> None:
+    """Run a reset and a step on shapes alone."""
+    task = example.task
+    mask = jax.eval_shape(lambda: task.observations.mask(task.observations.blank()))
+    fits = isinstance(task.actions, Choices) and (task.actions.options,)
+    if mask is not None and mask.shape != fits:
+        raise InputError(
+            f"{example.name}: action_mask has shape {mask.shape}, but needs one entry for each "
+            "option of a discrete action."
+        )
+    jax.eval_shape(play_one_step, task)
+
+
+def play_one_step(task: Task) -> Any:
+    return task.step(any_key(), task.reset(any_key()), task.actions.blank_sample())

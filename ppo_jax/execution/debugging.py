@@ -1,0 +1,37 @@
+"""Trains one run step by step in Python, so that a breakpoint in a user's code shows numbers."""
+
+import sys
+from pathlib import Path
+
+import jax
+
+from ppo_jax.algorithm.divergence import QUANTITIES
+from ppo_jax.algorithm.records import TrainState
+from ppo_jax.algorithm.train import init, step
+from ppo_jax.results.folder import Folder, PathLike
+from ppo_jax.speed.forms import PLAIN, using_form, without_breakpoints
+from ppo_jax.sweeps.planning import plan_sweep
+from ppo_jax.sweeps.stored import StoredRuns
+from ppo_jax.sweeps.sweep import Sweep
+
+
+def debug(sweep: Sweep, out: PathLike | None = None) -> TrainState:
+    """Train the sweep's first run with no jit and no speed trick, until it ends or diverges.
+
+    It draws the random numbers that the sweep would, and writes nothing. `out` only lends the
+    defaults that its folder began with.
+    """
+    with without_breakpoints():
+        _, plan = plan_sweep(sweep, out)
+        ppo = StoredRuns(Folder(Path(out or ".")), [plan]).ppo(config := plan.configs[0])
+        state = init(ppo, jax.random.PRNGKey(plan.seeds[config.env][0]))
+    for number in range(1, config.total_updates + 1):
+        with jax.disable_jit(), using_form(PLAIN):
+            state, metrics = step(ppo, state)
+        shown = {x: getattr(metrics, x) for x in ("episode_return", "entropy_nats", "value_loss")}
+        text = "  ".join(f"{name} {value:.4g}" for name, value in (shown | metrics.custom).items())
+        print(f"update {number} of {config.total_updates}:  {text}", file=sys.stderr)
+        if state.diverged:
+            print(f"Diverged, first in its {QUANTITIES[metrics.diverged_in]}.", file=sys.stderr)
+            break
+    return state

@@ -1,0 +1,99 @@
+"""The `extension` setting: ideas with parameters or a state of their own."""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ppo_jax.parts.layers import Dense
+from ppo_jax.parts.moments import Moments
+from ppo_jax.parts.records import Experience, Terms, Update
+from ppo_jax.settings.declare import setting
+from ppo_jax.settings.part import Part
+
+
+class Extension(Part):
+    """Subclass this and write any of the methods. Parameters and state are pytrees of arrays."""
+
+    def init_params(self, example: Experience) -> Any:
+        """Parameters that `optimizer` trains on `loss`. The example has the right shapes."""
+        return ()
+
+    def init_state(self, example: Experience) -> Any:
+        """Anything else that lasts from one update to the next."""
+        return ()
+
+    def reward(self, params: Any, state: Any, experience: Experience) -> Array:
+        """[T, B] The reward to learn from. Scores stay the environment's own."""
+        return experience.reward
+
+    def loss(self, params: Any, state: Any, terms: Terms) -> Array:
+        """[N] or [] A further loss, whose gradient reaches the networks and `params`."""
+        return jnp.float32(0)
+
+    def after_update(self, update: Update, experience: Experience) -> Update:
+        """Runs after the gradient steps of each update."""
+        return update
+
+
+class RNDState(NamedTuple):
+    target: Any  # the parameters of the random network
+    observations: Moments  # [features]
+    errors: Moments  # []
+
+
+class RND(Extension):
+    """Random network distillation (Burda et al., 2019), with one value for both rewards.
+
+    A predictor learns to copy a fixed random network, and errs most on what is new.
+    """
+
+    weight: float = setting(0.1, "Of the error, in its running standard deviations.", at_least=0)
+    width: int = setting(64, "Of the random network and its predictor.", at_least=1, at_most=16_384)
+
+    def init_params(self, example: Experience) -> Any:
+        return Embedding(self.width).init(example.key, _rows(example.next_observation, 2))
+
+    def init_state(self, example: Experience) -> RNDState:
+        features = _rows(example.next_observation, 2).shape[-1:]
+        return RNDState(self.init_params(example), Moments.none(features), Moments.none())
+
+    def reward(self, params: Any, state: RNDState, experience: Experience) -> Any:
+        error = self._error(params, state, _rows(experience.next_observation, 2))
+        bonus = self.weight * state.errors.add(error).scale(error).reshape(experience.reward.shape)
+        # The last observation of an episode leads nowhere, however new it is.
+        bonus = jnp.where(experience.terminated, 0.0, bonus)
+        return experience.reward + bonus, {"rnd_reward": bonus.mean()}
+
+    def loss(self, params: Any, state: RNDState, terms: Terms) -> Any:
+        error = self._error(params, state, _rows(terms.next_observation, 1))
+        return error, {"rnd_loss": error.mean()}
+
+    def after_update(self, update: Update, experience: Experience) -> Update:
+        rows, state = _rows(experience.next_observation, 2), update.state
+        errors = state.errors.add(self._error(update.params, state, rows))
+        return update._replace(state=RNDState(state.target, state.observations.add(rows), errors))
+
+    def _error(self, params: Any, state: RNDState, rows: Array) -> Array:
+        inputs, network = state.observations.standardize(rows), Embedding(self.width)
+        difference = network.apply(params, inputs) - network.apply(state.target, inputs)  # type: ignore[operator]
+        return jnp.square(difference).mean(-1)
+
+
+class Embedding(nn.Module):
+    width: int
+
+    @nn.compact
+    def __call__(self, rows: Array) -> Array:
+        return Dense(self.width)(nn.relu(Dense(self.width)(rows)))
+
+
+def _rows(observation: Any, batch_axes: int) -> Array:
+    """A pytree of [*batch, ...] -> [samples, features]"""
+    leaves = [jax.lax.collapse(x, 0, batch_axes) for x in jax.tree.leaves(observation)]
+    return jnp.concatenate([leaf.reshape(len(leaf), -1) for leaf in leaves], 1)
+
+
+BUILT_IN_EXTENSIONS = {"rnd": RND}

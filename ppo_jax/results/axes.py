@@ -1,0 +1,81 @@
+"""What tells the configurations of a folder apart."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from ppo_jax.results.plans import CODE, Config, Plan
+from ppo_jax.settings.values import Value, show
+
+USUAL_MODE = "default"
+
+
+def configs_of(plans: Sequence[Plan]) -> dict[str, Config]:
+    """The distinct configurations by id. The latest label of each holds.
+
+    Each also learns from the others what it must show to be comparable with them: its value of a
+    setting that was added after it was stored, its modes, and its budget before rounding.
+    """
+    configs = {config.id: config for plan in plans for config in plan.configs}
+    defaults: dict[str, dict[str, Value]] = defaultdict(dict)
+    for plan in plans:
+        for scope, values in plan.defaults.items():
+            defaults[scope] |= values
+    modes = {name: USUAL_MODE for config in configs.values() for name in config.modes}
+    budgets: dict[tuple[str, int], set[int]] = defaultdict(set)
+    for config in (config for config in configs.values() if config.asked_steps):
+        budgets[config.env, config.asked_steps].add(config.total_steps)
+
+    for key, config in configs.items():
+        context = _added_later(config, defaults) | {
+            x: modes[x] for x in modes - config.modes.keys()
+        }
+        if len(budgets[config.env, config.asked_steps]) > 1:  # rounding alone made them differ
+            context["total_steps"] = config.asked_steps
+        configs[key] = replace(config, in_context=context) if context else config
+    return configs
+
+
+def axes_of(configs: Iterable[Config], across_variants: bool = False) -> list[str]:
+    """The columns that tell configurations of one environment apart, whichever plan made them.
+
+    What differs between variants is what they are, and is left out unless `across_variants`.
+    """
+    configs = list(configs)
+    # A default that merely follows another setting, as a time limit follows a size, is no axis.
+    names = dict.fromkeys(["c_entropy", *(name for config in configs for name in config.settings)])
+    of_env = [name for name in names if name.startswith("env.")]
+    seen: dict[tuple[str, str, str], set[Value | None]] = defaultdict(set)
+    versions: dict[tuple[str, str], set[Value]] = defaultdict(set)
+    for config in configs:
+        # The setting of a part that a run lacks is no difference, but an unset argument is.
+        for name in (*config.settings, *config.in_context, *of_env):
+            group = config.env, "" if across_variants else config.variant, name
+            seen[group].add(config.values.get(name))
+        for column, digests in config.code_by_column.items():
+            for reference, digest in digests.items():
+                versions[column, reference].add(digest)
+    varying = {name for (_, _, name), values in seen.items() if len(values) > 1}
+    modes = dict.fromkeys(name for config in configs for name in config.modes)
+    return [
+        *(["variant"] if any(config.variant for config in configs) else []),
+        *(name for name in names if name in varying),
+        *dict.fromkeys(column for (column, _), digests in versions.items() if len(digests) > 1),
+        *(name for name in modes if len({config.values.get(name) for config in configs}) > 1),
+    ]
+
+
+def env_label(config: Config, axes: Sequence[str]) -> str:
+    """Another version of an environment is another task, so its name says which."""
+    version = config.values.get(f"{CODE}env") if f"{CODE}env" in axes else None
+    return f"{config.env} (code {version})" if version else config.env
+
+
+def _added_later(config: Config, defaults: Mapping[str, Mapping[str, Value]]) -> dict[str, Value]:
+    added = {
+        k: v for k, v in defaults.get(f"core:{config.env}", {}).items() if k not in config.settings
+    }
+    for name, choice in {**added, **config.settings}.items() if added else ():
+        of_part = defaults.get(f"{name}={show(choice)}", {})
+        added = added | {k: v for k, v in of_part.items() if k not in config.settings}
+    return added

@@ -1,0 +1,110 @@
+"""Calls a part's methods, holds them to their shapes, and collects the metrics that they add."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ppo_jax.errors import InputError
+from ppo_jax.settings.part import Part
+
+SCALAR = jax.ShapeDtypeStruct((), jnp.float32)
+
+
+class Caller:
+    """Any method that is called through this may return `(value, {"name": scalar})`."""
+
+    def __init__(self, *metrics: Mapping[str, Array]) -> None:
+        self.metrics: dict[str, Array] = {}
+        for more in metrics:
+            self.add("A part", more)
+
+    def __call__(
+        self, part: Part, method: str, *arguments: Any, like: Any = ..., or_scalar: bool = False
+    ) -> Any:
+        result = getattr(part, method)(*arguments)
+        has_metrics = type(result) is tuple and len(result) == 2 and isinstance(result[1], Mapping)
+        if has_metrics and (like is ... or not _fits(result, like)):
+            result, metrics = result
+            self.add(f"{type(part).__name__}.{method}", metrics)
+        return check_like(
+            part, method, result, SCALAR if or_scalar and _shape(result) == () else like
+        )
+
+    def add(self, source: str, metrics: Mapping[str, Any]) -> None:
+        for name, value in metrics.items():
+            if not (isinstance(name, str) and name and name.isprintable()):
+                raise InputError(f"{source} must name each metric by a line of text, not {name!r}.")
+            if not _fits(value, SCALAR):
+                raise InputError(
+                    f"{source} gives {_shapes(value)} for the metric {name}, which must be a "
+                    "scalar of shape (). Take a mean."
+                )
+            if name in self.metrics:
+                raise InputError(f"{source} adds the metric {name}, which another part adds too.")
+            self.metrics[name] = jax.lax.stop_gradient(jnp.asarray(value, jnp.float32))
+
+
+def check_like(part: Part, method: str, result: Any, like: Any) -> Any:
+    """`result` in the dtypes of `like`, if it has its structure and shapes.
+
+    In `like`, `...` stands for anything and a class for any of its instances.
+    """
+    if not _fits(result, like):
+        raise InputError(
+            f"{type(part).__name__}.{method} must return {_shapes(like)}, "
+            f"but returned {_shapes(result)}."
+        )
+
+    def typed(wanted: Any, given: Any) -> Any:
+        if wanted is ... or isinstance(wanted, type):
+            return given
+        dtype = wanted.dtype
+        if jnp.issubdtype(jnp.result_type(given), jnp.floating) > jnp.issubdtype(
+            dtype, jnp.inexact
+        ):
+            raise InputError(
+                f"{type(part).__name__}.{method} returned floats where its state began as {dtype}. "
+                "Begin with floats, as in jnp.zeros(()) or 0.0."
+            )
+        return jnp.asarray(given, dtype)
+
+    return jax.tree.map(typed, like, result)
+
+
+def strongly_typed(tree: Any) -> Any:
+    """A state with Python's numbers or weak types in it would cost a second compilation."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), tree)
+
+
+def _fits(result: Any, like: Any) -> bool:
+    def fits(wanted: Any, given: Any) -> bool:
+        if wanted is ... or isinstance(wanted, type):
+            return wanted is ... or isinstance(given, wanted)
+        return _shape(given) == _shape(wanted)
+
+    try:
+        return all(jax.tree.leaves(jax.tree.map(fits, like, result)))
+    except ValueError:  # another structure
+        return False
+
+
+def _shape(leaf: Any) -> tuple[int, ...] | None:
+    return () if isinstance(leaf, int | float) else getattr(leaf, "shape", None)
+
+
+def _shapes(tree: Any) -> str:
+    class Text(str):
+        def __repr__(self) -> str:
+            return str(self)
+
+    def describe(leaf: Any) -> Text:
+        if leaf is ...:
+            return Text("anything")
+        if isinstance(leaf, type) or _shape(leaf) is None:
+            return Text(f"a {(leaf if isinstance(leaf, type) else type(leaf)).__name__}")
+        return Text(f"shape {_shape(leaf)}")
+
+    return repr(jax.tree.map(describe, tree, is_leaf=lambda x: hasattr(x, "log_prob")))[:400]

@@ -1,0 +1,45 @@
+"""Which form of a computation is traced. All forms compute the same."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import jax
+
+CPU, PLAIN = "cpu", "plain"
+
+_form = jax.make_user_context(default_value=None)
+
+
+def using_form(name: str) -> AbstractContextManager[None]:
+    """`name` is the platform that the program is for, or PLAIN for no trick at all."""
+    return _form(name)
+
+
+def current_form() -> str:
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return _form.value or getattr(device, "platform", device) or jax.default_backend()
+
+
+def on_cpu() -> bool:
+    return current_form() == CPU
+
+
+def gradient_with_aux(function: Callable[[Any], Any], params: Any) -> Any:
+    """The plain form first calls the function by itself, so that a breakpoint shows numbers."""
+    if current_form() != PLAIN:
+        return jax.grad(function, has_aux=True)(params)
+    function(params)
+    with without_breakpoints():
+        return jax.grad(function, has_aux=True)(params)
+
+
+@contextmanager
+def without_breakpoints() -> Iterator[None]:
+    """For where a user's code sees tracers and no numbers."""
+    hook, sys.breakpointhook = sys.breakpointhook, lambda *_, **__: None
+    try:
+        yield
+    finally:
+        sys.breakpointhook = hook

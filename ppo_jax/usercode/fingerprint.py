@@ -1,0 +1,181 @@
+"""A digest of what a live class does, for classes that no file describes.
+
+It follows methods to the functions, classes and values that they use, and stops at installed
+packages. Positions, comments and docstrings play no part.
+"""
+
+import dataclasses
+import dis
+import hashlib
+import importlib
+import inspect
+import itertools
+import sys
+import types
+from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from ppo_jax.usercode.namespace import find_users_module, plain_name
+from ppo_jax.usercode.sources import digest_of, is_users
+
+PLAIN = (types.NoneType, types.EllipsisType, int, float, complex, str, bytes, range, np.dtype)
+# Of a class's own attributes with underscores at both ends, only methods say what it does.
+METHODS = types.FunctionType | staticmethod | classmethod
+BOOKKEEPING = {"_abc_impl", "_state", "_parent_ref"}
+READS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"}
+HIDDEN_STEPS = {"NOP", "EXTENDED_ARG", "RESUME"}
+
+
+def fingerprint(thing: Any) -> str:
+    return digest_of(_Outliner().outline(thing))
+
+
+def is_users_object(thing: Any) -> bool:
+    """Whether a class or function was defined outside installed packages."""
+    return _is_users_module(getattr(thing, "__module__", None) or "builtins")
+
+
+def _is_users_module(name: str) -> bool:
+    module = sys.modules.get(name)
+    path = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
+    if name == "__main__" or name != plain_name(name) or module is None:
+        return True
+    return isinstance(path, str) and is_users(name, path)
+
+
+class _Outliner:
+    def __init__(self) -> None:
+        self._seen: dict[int, tuple[int, Any]] = {}  # holds each, so that no id is used again
+
+    def outline(self, thing: Any) -> Any:
+        if isinstance(thing, PLAIN):
+            return repr(thing)
+        if isinstance(thing, np.ndarray | np.generic | jax.Array):
+            return _array(thing)
+        if type(thing) is tuple:
+            return [*map(self.outline, thing)]
+        if isinstance(thing, set | frozenset):
+            return sorted(map(fingerprint, thing))
+        if isinstance(thing, types.ModuleType):
+            return plain_name(thing.__name__)
+        if isinstance(thing, types.CodeType):
+            return self._code(thing)
+        if _is_installed(thing):
+            return f"{thing.__module__}.{thing.__qualname__}"
+        if id(thing) in self._seen:
+            return self._seen[id(thing)][0]
+        self._seen[id(thing)] = len(self._seen), thing
+        return [*map(self.outline, _contents(thing))]
+
+    def _code(self, code: types.CodeType) -> Any:
+        steps = [step for step in dis.get_instructions(code) if step.opname not in HIDDEN_STEPS]
+        arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        return [arguments, [(step.opname, self.outline(step.argval)) for step in steps]]
+
+
+def _is_installed(thing: Any) -> bool:
+    """Whether it is found by its name in an installed package."""
+    name = getattr(thing, "__qualname__", None) if callable(thing) else None
+    if not isinstance(name, str) or is_users_object(thing):
+        return False
+    return isinstance(thing, type) or not ("<locals>" in name or inspect.ismethod(thing))
+
+
+def _contents(thing: Any) -> list[Any]:
+    if isinstance(thing, type):
+        return _class_contents(thing)
+    if isinstance(thing, types.FunctionType):
+        return list(_function_contents(thing))
+    if isinstance(thing, list):
+        return thing
+    if isinstance(thing, Mapping):
+        return list(thing.items())
+    if isinstance(thing, property):
+        return [thing.fget]
+    if isinstance(thing, cached_property):
+        return [thing.func]
+    if isinstance(thing, partial):
+        return [thing.func, thing.args, thing.keywords]
+    if isinstance(thing, types.MethodType):
+        return [thing.__func__, thing.__self__]
+    if (wrapped := inspect.getattr_static(thing, "__wrapped__", None)) is not None:
+        return [getattr(thing, "__wrapped__", wrapped)]
+    return [type(thing), *_state_of(thing)]
+
+
+def _class_contents(cls: type) -> list[Any]:
+    members = [
+        (name, member)
+        for name, member in sorted(vars(cls).items())
+        if name not in BOOKKEEPING and (not name.startswith("__") or isinstance(member, METHODS))
+    ]
+    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    declared = [(x.name, x.type, x.default, x.default_factory, x.metadata) for x in fields]
+    return [cls.__name__, cls.__bases__, *members, *declared]
+
+
+def _function_contents(function: types.FunctionType) -> Iterator[Any]:
+    closure = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    enclosed = {name: cell.cell_contents for name, cell in closure if not _is_empty(cell)}
+    if not _is_users_module(function.__globals__.get("__name__", "__main__")):
+        yield from (function.__code__.co_name, *enclosed.values())  # a library's decorator
+        return
+    yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
+    steps = list(_steps(function.__code__))
+    names = sorted({step.argval for step in steps if isinstance(step.argval, str)})
+    # A list that is only ever appended to is a log, and no input.
+    read = {
+        step.argval
+        for step, following in itertools.pairwise(steps)
+        if step.opname in READS and following.argval != "append"
+    }
+    visible = {**function.__globals__, **enclosed}
+    values = [visible[name] for name in sorted(read & visible.keys())]
+    imported = [step.argval for step in steps if step.opname == "IMPORT_NAME" and step.argval]
+    yield from values
+    modules = [x for x in values if isinstance(x, types.ModuleType)]
+    modules += [
+        importlib.import_module(name)
+        for name in imported
+        if find_users_module(name.partition(".")[0], ())
+    ]
+    for module in modules:  # grows with the modules that these hold
+        if _is_users_module(module.__name__):
+            members = [vars(module)[name] for name in names if name in vars(module)]
+            modules += [x for x in members if inspect.ismodule(x) and x not in modules]
+            yield from members
+
+
+def _is_empty(cell: types.CellType) -> bool:
+    return cell == types.CellType()
+
+
+def _steps(code: types.CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _steps(constant)
+
+
+def _state_of(thing: Any) -> list[Any]:
+    """What pickling would keep. An open file or a lock has nothing of the kind."""
+    try:
+        reduced = thing.__reduce_ex__(4)
+    except Exception:
+        return [getattr(thing, "__dict__", None)] if is_users_object(type(thing)) else []
+    if isinstance(reduced, str):
+        return [reduced]
+    _, arguments, *rest = reduced
+    return [arguments, *(list(x) if isinstance(x, Iterator) else x for x in rest)]
+
+
+def _array(array: Any) -> Any:
+    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+        array = jax.random.key_data(array)
+    values = np.asarray(array)
+    content = repr(values.tolist()).encode() if values.dtype == object else values.tobytes()
+    return [str(values.dtype), values.shape, hashlib.sha256(content).hexdigest()]

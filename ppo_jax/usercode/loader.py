@@ -1,0 +1,260 @@
+"""Finds a user's class as it is now, or as it was when a run was planned."""
+
+import hashlib
+import importlib
+import inspect
+import re
+import sys
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import jax
+
+from ppo_jax.errors import InputError, blaming, did_you_mean
+from ppo_jax.settings.modes import current_modes
+from ppo_jax.usercode.fingerprint import fingerprint, is_users_object
+from ppo_jax.usercode.namespace import Namespace, find_users_module, location_of, plain_name
+from ppo_jax.usercode.sources import INSTALLED, UNRECORDED, Code, Source
+
+# These last as long as the process, so that the same code gives the same classes and programs.
+_namespaces: dict[str, list[Namespace]] = defaultdict(list)  # by JAX's modes
+_passed: dict[str, list[Any]] = defaultdict(list)  # the objects that had each reference
+_copies_of_objects: dict[tuple[Any, str], Code] = {}  # by object and fingerprint
+_latest: dict[Any, tuple[str, Any]] = {}  # each object's fingerprint, and what stood in for it
+
+
+class Version(NamedTuple):
+    cls: Any
+    digest: str
+    code: Code | None = None  # None where there is nothing to copy
+
+
+class Loader:
+    """Loads the classes of one request.
+
+    Args:
+        roots: Where relative names are looked up, before the working folder.
+        read_copy: Gives what `copies` held for a digest, if that is at hand.
+        file_digests: For runs of format 1, what `file_digest` gave for each reference.
+        tracks_objects: Whether a class that is passed gets a version. No result is stored without.
+    """
+
+    def __init__(
+        self,
+        roots: Sequence[str] = (),
+        read_copy: Callable[[str], Any] = lambda digest: None,
+        file_digests: Mapping[str, Collection[str]] | None = None,
+        tracks_objects: bool = True,
+    ) -> None:
+        self.tracks_objects = tracks_objects
+        self._roots = list(dict.fromkeys([*roots, str(Path.cwd())]))
+        self._read_copy, self._file_digests = read_copy, file_digests or {}
+        self._objects: dict[str, Any] = {}
+        self._names: dict[Any, str] = {}
+        self._current: dict[str, Version] = {}
+        self._stored: dict[tuple[str, ...], Any] = {}
+
+    @property
+    def copies(self) -> dict[str, Any]:
+        """By digest, the Code of all that `current` has found, or failing that the class."""
+        return {found.digest: found.code or found.cls for found in self._current.values()}
+
+    def name(self, thing: Any, reference: str = "") -> str:
+        """The reference by which a class that was passed as an object can be asked for."""
+        if thing not in self._names:
+            reference = reference or (reference_to if self.tracks_objects else _plain_reference)(
+                thing
+            )
+            if self._objects.get(reference, thing) is not thing and not self.tracks_objects:
+                reference += f"#{len(self._names):08}"
+            self._names[thing] = reference
+            self._objects[reference] = thing
+            if self.tracks_objects and thing not in _passed[without_tag(reference)]:
+                _passed[without_tag(reference)].append(thing)
+        return self._names[thing]
+
+    def was_passed(self, reference: str) -> bool:
+        return reference in self._objects
+
+    def current(self, reference: str) -> Version:
+        if reference not in self._current:
+            thing = self._objects.get(reference)
+            found = self._by_name(reference) if thing is None else self._by_object(reference, thing)
+            self._current[reference] = found
+        return self._current[reference]
+
+    def is_as_in_format_1(self, reference: str) -> bool:
+        """Whether the folder's runs of format 1 are known to have run today's code."""
+        if reference not in self._file_digests:
+            return False
+        now = self.current(reference)
+        texts = [source for source in now.code.sources.values() if source.text] if now.code else []
+        is_whole = len(texts) == 1 or now.digest == INSTALLED  # a digest covered one file
+        return is_whole and {*self._file_digests[reference]} <= {file_digest(now.cls)}
+
+    def is_edited_since_format_1(self, reference: str) -> bool:
+        then = self._file_digests.get(reference)
+        now = file_digest(self.stored(reference, UNRECORDED))
+        return bool(then and now and now not in then)
+
+    def stored(self, reference: str, digest: str) -> Any:
+        key = reference, digest, repr(current_modes())
+        if key not in self._stored:
+            self._stored[key] = self._find_stored(reference, digest)
+        return self._stored[key]
+
+    def _find_stored(self, reference: str, digest: str) -> Any:
+        passed = _passed[without_tag(reference)]
+        if digest in (INSTALLED, UNRECORDED):
+            return passed[-1] if passed else self.current(reference).cls
+        if copy := self._read_copy(digest):
+            return _class_in(copy, reference) if isinstance(copy, Code) else copy
+        with suppress(InputError):
+            if (now := self.current(reference)).digest == digest:
+                return now.cls
+        for thing in reversed(passed):
+            if fingerprint(thing) == digest:
+                return _as_of(thing, digest)
+        raise InputError(
+            f"The folder has no copy of {reference} as it was (code {digest}). A class that was "
+            "defined in a notebook, script or function runs only where it is passed again, "
+            "unchanged. One in a file of its own is copied."
+        )
+
+    def _by_name(self, reference: str) -> Version:
+        place, _, name = reference.rpartition(":")
+        if not place or not name or name.endswith(".py"):
+            raise InputError(f"{reference} must name a class, as in my_file.py:MyClass.")
+        if place == "__main__":
+            if not hasattr(sys.modules[place], name):
+                raise InputError(
+                    f"{name} was defined in a notebook or script. Run that again to go on, or "
+                    f"move the class to a file and name it as my_file.py:{name} in a new sweep."
+                )
+            cls = _attribute(sys.modules[place], reference)
+            return self._by_object(reference, cls)
+        with blaming(f"Cannot import {place}:"):
+            code = self._record_file(place) if place.endswith(".py") else self._record_module(place)
+            if code is None:
+                return Version(_attribute(importlib.import_module(place), reference), INSTALLED)
+        return Version(_class_in(code, reference), code.digest, code)
+
+    def _by_object(self, reference: str, thing: Any) -> Version:
+        """A class from a file is that file's, unless either was changed after the import."""
+        is_installed = isinstance(thing, type) and not is_users_object(thing)
+        if not self.tracks_objects or (is_installed and reference == without_tag(reference)):
+            return Version(thing, INSTALLED)
+        digest = fingerprint(thing)
+        is_importable = reference == _plain_reference(thing)
+        on_disk = None
+        if is_importable and thing.__module__ != "__main__":
+            with suppress(InputError):  # some modules cannot be imported twice
+                on_disk = self._by_name(reference)
+        code = _copies_of_objects.get((thing, digest))
+        if not code and on_disk and on_disk.code and fingerprint(on_disk.cls) == digest:
+            code = _copies_of_objects[thing, digest] = on_disk.code
+        if on_disk and (code is None or code.digest != on_disk.digest):
+            warnings.warn(
+                f"{reference} differs from what its file holds now. The class that was passed is "
+                f"what trains; pass the text {reference!r} to train the file.",
+                stacklevel=2,
+            )
+        if code is None:
+            return Version(_as_of(thing, digest), digest)
+        return Version(_class_in(code, reference), code.digest, code)
+
+    def _record_file(self, place: str) -> Code:
+        paths = (Path(root, Path(place).expanduser()) for root in self._roots)
+        path = next((path.resolve() for path in paths if path.is_file()), None)
+        if path is None:
+            raise InputError(f"There is no file {place} in {' or '.join(self._roots)}.")
+        module = path.stem.replace(".", "_")
+        spec = find_users_module(module, [str(path.parent)])
+        if spec is None or location_of(spec) != str(path):  # `import` means another by that name
+            module += "_"
+        namespace = _up_to_date_namespace(str(path.parent))
+        namespace.sources.setdefault(module, Source.read(str(path), is_package=False))
+        return namespace.record(module, [str(path.parent), *self._roots])
+
+    def _record_module(self, module: str) -> Code | None:
+        importlib.invalidate_caches()
+        spec = find_users_module(module.partition(".")[0], self._roots)
+        if spec is None:
+            return None
+        root = str(Path(location_of(spec).removesuffix("__init__.py")).parent)
+        return _up_to_date_namespace(root).record(module, [root, *self._roots])
+
+
+def reference_to(thing: Any) -> str:
+    """Classes that share a name, as those from one factory do, are told apart by a tag."""
+    reference = _plain_reference(thing)
+    found = sys.modules.get(thing.__module__)
+    for name in thing.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return reference if found is thing else f"{reference}#{fingerprint(thing)[:8]}"
+
+
+def without_tag(reference: str) -> str:
+    return re.sub(r"#[0-9a-f]{8}$", "", reference)
+
+
+def file_digest(cls: Any) -> str:
+    """Of the bytes of the file that defines the class, or nothing if there is no such file."""
+    try:
+        return hashlib.sha256(Path(inspect.getfile(cls)).read_bytes()).hexdigest()[:12]
+    except (OSError, TypeError):
+        return ""
+
+
+def _plain_reference(thing: Any) -> str:
+    return f"{plain_name(thing.__module__)}:{thing.__qualname__}" if isinstance(thing, type) else ""
+
+
+def _as_of(thing: Any, digest: str) -> Any:
+    """Compiled programs go by the class, and hold the values that its methods used back then."""
+    earlier_digest, stand_in = _latest.get(thing, (digest, thing))
+    if earlier_digest != digest:
+        jax.clear_caches()
+        stand_in = partial(thing)
+        if isinstance(thing, type):
+            stand_in = type(thing.__name__, (thing,), {"__module__": thing.__module__})
+    _latest[thing] = digest, stand_in
+    return stand_in
+
+
+def _namespace(root: str, fits: Callable[[Namespace], bool]) -> Namespace:
+    known = _namespaces[repr(current_modes())]
+    namespace = next(filter(fits, reversed(known)), None)
+    if namespace is None:
+        known.append(namespace := Namespace(root))
+    return namespace
+
+
+def _up_to_date_namespace(root: str) -> Namespace:
+    return _namespace(
+        root, lambda old: old.root == root and all(x.is_on_disk for x in old.sources.values())
+    )
+
+
+def _class_in(code: Code, reference: str) -> type:
+    namespace = _namespace(code.root, lambda old: old.can_hold(code))
+    namespace.sources = {**code.sources, **namespace.sources}
+    with blaming(f"Cannot import {reference.rpartition(':')[0]}:"):
+        return _attribute(namespace.load(code.module), reference)
+
+
+def _attribute(module: ModuleType, reference: str) -> type:
+    place, _, name = reference.rpartition(":")
+    found: Any = module
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    if not isinstance(found, type):
+        classes = [key for key, value in vars(module).items() if isinstance(value, type)]
+        raise InputError(f"{place} has no class {name}.{did_you_mean(name, classes)}")
+    return found

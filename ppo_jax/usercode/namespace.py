@@ -1,0 +1,176 @@
+"""Imports the user's modules from recorded text, so that versions can run side by side.
+
+Each Namespace is a package of its own in sys.modules. Inside its modules, `import helper` means
+that package's `helper`.
+"""
+
+import builtins
+import importlib
+import importlib.util
+import itertools
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ppo_jax.usercode.sources import Code, Source, is_users
+
+PREFIX = "ppo_jax_user_"
+_numbers = itertools.count()
+
+
+class Namespace:
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self.sources: dict[str, Source] = {}
+        self._package = f"{PREFIX}{next(_numbers)}"
+        self._folders: list[str] | None = None  # where to look for more, while recording
+        self._imported_by: dict[str, set[str]] = defaultdict(set)  # as seen while running
+        spec = ModuleSpec(self._package, None, is_package=True)
+        sys.modules[self._package] = importlib.util.module_from_spec(spec)
+        sys.meta_path.insert(0, self)
+
+    def record(self, module: str, folders: Sequence[str]) -> Code:
+        """Import a module, and read all that it imports now or may import later."""
+        with self._recording(folders):
+            self.load(module)
+            found: dict[str, Source] = {}
+            waiting = [module]
+            while waiting:
+                for name in _with_parents(waiting.pop()):
+                    if name not in found and (source := self._source(name)):
+                        found[name] = source
+                        waiting += [*source.imports(name), *self._imported_by[name]]
+        return Code(module, self.root, found)
+
+    def can_hold(self, code: Code) -> bool:
+        return code.root == self.root and all(
+            self.sources.get(name, source).meaning == source.meaning
+            for name, source in code.sources.items()
+        )
+
+    def load(self, module: str) -> ModuleType:
+        return importlib.import_module(f"{self._package}.{module}")
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        """Python's import system calls this."""
+        package, _, module = name.partition(".")
+        if package != self._package:
+            return None
+        if (source := self._source(module)) is None:  # or Python would go on to look on disk
+            raise ModuleNotFoundError(f"No module named {module!r}", name=name)
+        if Path(source.path).suffix in (".so", ".pyd"):
+            return importlib.util.spec_from_file_location(name, source.path)
+        # With the original's path, by which it finds its data files.
+        loader = _Loader(name, source, partial(self._import, module))
+        spec = ModuleSpec(name, loader, origin=source.path)
+        spec.has_location = source.path.endswith(".py")
+        spec.submodule_search_locations = [source.folder] if source.is_package else None
+        return spec
+
+    @contextmanager
+    def _recording(self, folders: Sequence[str]) -> Iterator[None]:
+        importlib.invalidate_caches()
+        self._folders = list(folders)
+        try:
+            yield
+        finally:
+            self._folders = None
+
+    def _source(self, module: str) -> Source | None:
+        if module and module not in self.sources and self._folders is not None:
+            parent = module.rpartition(".")[0]
+            if not parent:
+                spec = find_users_module(module, self._folders)
+            elif (package := self._source(parent)) and package.is_package:
+                spec = PathFinder.find_spec(module.rpartition(".")[2], [package.folder])
+            else:
+                spec = None
+            if spec:
+                is_package = spec.submodule_search_locations is not None
+                self.sources[module] = Source.read(location_of(spec), is_package)
+        return self.sources.get(module)
+
+    def _import(self, importer: str, name: str) -> str:
+        """The full name of what the module `importer` means by the absolute `name`."""
+        name = name.removeprefix(f"{self._package}.")
+        top = name.partition(".")[0]
+        if self._source(top):
+            self._imported_by[importer].add(name)
+            return f"{self._package}.{name}"
+        if self._folders is None and top != self._package and find_users_module(top, [self.root]):
+            raise ImportError(
+                f"{top} was not among the imports when this code was recorded. "
+                "Import it with a plain import statement."
+            )
+        return name
+
+
+class _Loader(SourceFileLoader):
+    def __init__(self, name: str, source: Source, resolve: Any) -> None:
+        super().__init__(name, source.path)
+        self._source, self._resolve = source, resolve
+
+    def get_source(self, name: str) -> str:
+        return importlib.util.decode_source(self._source.text)
+
+    def exec_module(self, module: ModuleType) -> None:
+        # A traceback must not show lines of a file that has been edited since.
+        label = self.path if self._source.is_on_disk else f"{self.path} (as recorded)"
+        vars(module)["__builtins__"] = {**vars(builtins), "__import__": self._import}
+        exec(compile(self._source.text, label, "exec"), vars(module))
+
+    def _import(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> ModuleType:
+        full_name = name if level else self._resolve(name)
+        module = builtins.__import__(full_name, globals, locals, fromlist, level)
+        if full_name != name and not fromlist:  # `import a.b` binds `a`
+            return getattr(module, name.partition(".")[0])
+        return self._importlib() if module is importlib else module
+
+    def _importlib(self) -> ModuleType:
+        def import_module(name: str, package: str | None = None) -> ModuleType:
+            return importlib.import_module(
+                self._resolve(importlib.util.resolve_name(name, package))
+            )
+
+        stand_in = ModuleType("importlib")
+        vars(stand_in).update(__getattr__=partial(getattr, importlib), import_module=import_module)
+        return stand_in
+
+
+def find_users_module(name: str, folders: Sequence[str]) -> ModuleSpec | None:
+    """A top-level module of the user's, from `folders` or else Python's path.
+
+    An installed module of that name outranks it.
+    """
+    usual = None
+    with suppress(ValueError, ImportError):
+        usual = importlib.util.find_spec(name)
+    if usual and not (location_of(usual) and is_users(name, location_of(usual))):
+        return None
+    found = [spec for spec in (PathFinder.find_spec(name, list(folders)), usual) if spec]
+    return min(found, key=lambda spec: not spec.has_location, default=None)
+
+
+def location_of(spec: ModuleSpec) -> str:
+    """The file, the folder of a package that has none, or nothing for a built-in module."""
+    path = (
+        spec.origin if spec.has_location else next(iter(spec.submodule_search_locations or ()), "")
+    )
+    return str(Path(path).absolute()) if path else ""
+
+
+def plain_name(module: str) -> str:
+    """A module's name as the user knows it, also if a Namespace imported it."""
+    return module.partition(".")[2] if module.startswith(PREFIX) else module
+
+
+def _with_parents(module: str) -> list[str]:
+    return list(itertools.accumulate(module.split("."), "{}.{}".format))
