@@ -50,7 +50,7 @@ class RND(Extension):
     A predictor learns to copy a fixed random network, and errs most on what is new.
     """
 
-    weight: float = setting(0.1, "Of the error, in its running standard deviations.", at_least=0)
+    weight: float = setting(0.01, "Of the error, in its running standard deviations.", at_least=0)
     width: int = setting(64, "Of the random network and its predictor.", at_least=1, at_most=16_384)
 
     def init_params(self, example: Experience) -> Any:

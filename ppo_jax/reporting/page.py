@@ -92,6 +92,7 @@ def _figures(analysis: Analysis, curves: TrainingCurves) -> Iterator[dict[str, A
         png = io.BytesIO()
         with mpl.rc_context(STYLE), replacing(stem.with_suffix(".pdf")) as pdf:
             figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+            figure.set_layout_engine("none")  # it is laid out now, which is half of the time
             figure.savefig(png, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
         with replacing(stem.with_suffix(".png")) as file:
             file.write(png.getvalue())

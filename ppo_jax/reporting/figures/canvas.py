@@ -18,7 +18,7 @@ MAX_LEGEND = 12
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9.5,
-    "axes.titley": 1.0,  # fixed, as are the margins: measuring every label doubles the time
+    "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
@@ -27,9 +27,7 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # users' names stay text
     "pdf.fonttype": 42,  # many journals refuse Type 3
 }
-# Inches.
-PANEL, LONE_PANEL = (2.5, 1.9), (4.2, 2.6)
-LEFT, GAP, TOP, BELOW, A_CHARACTER = 0.75, 0.75, 0.35, 0.55, 0.075
+PANEL, LONE_PANEL, LEGEND = (3.1, 2.6), (4.9, 3.3), 1.3  # inches, with the labels
 
 
 class NotebookFigure(Figure):
@@ -46,36 +44,24 @@ def panels(
     legend: Mapping[str, Any] | None = None,
     legend_title: str = "",
     columns: int = 3,
-    tick_room: float = 0.0,
-    right: float = 0.25,
 ) -> Iterator[tuple[Figure, list[Axes]]]:
     """One panel a title, with `legend` (label -> colour) to their right."""
     columns = 2 if len(titles) == 4 and columns == 3 else min(columns, len(titles))
     rows = math.ceil(len(titles) / columns)
     width, height = LONE_PANEL if len(titles) == 1 else PANEL
-    longest = max(map(len, [legend_title, *(legend or {})]))
-    right = 0.7 + A_CHARACTER * longest if legend else right
-    row_height = TOP + height + BELOW + tick_room
-    size = LEFT + columns * (width + GAP) - GAP + right, rows * row_height
+    size = columns * width + (LEGEND if legend else 0), rows * height
     with mpl.rc_context(STYLE):
-        figure = NotebookFigure(size)
-        axes = []
-        for index, title in enumerate(titles):
-            row, column = divmod(index, columns)
-            corner = LEFT + column * (width + GAP), size[1] - row * row_height - TOP - height
-            panel = figure.add_axes(tuple(np.array([*corner, width, height]) / [*size, *size]))
-            panel.set_title(shorten(title, int(width * 15)))
+        figure = NotebookFigure(size, layout="constrained")
+        axes = [figure.add_subplot(rows, columns, place + 1) for place in range(len(titles))]
+        for panel, title in zip(axes, titles, strict=True):
+            panel.set_title(shorten(title, int(width * 12)))
             panel.locator_params(nbins=5 if len(titles) == 1 else 4)
-            axes.append(panel)
         if legend:
-            handles = [Line2D([], [], color=colour, linewidth=2.5) for colour in legend.values()]
-            corner = 1 - (right - 0.1) / size[0], 1 - 0.15 / size[1]
             figure.legend(
-                handles,
-                list(legend),
+                [Line2D([], [], color=colour, linewidth=2.5) for colour in legend.values()],
+                [shorten(label) for label in legend],
                 title=legend_title,
-                loc="upper left",
-                bbox_to_anchor=corner,
+                loc="outside right upper",
                 alignment="left",
                 handlelength=1.2,
                 labelspacing=0.3,

@@ -33,7 +33,7 @@ def scores(analysis: Analysis) -> Figure:
     colours = ordered_colours(len(lines))
     legend = dict(zip(lines, colours, strict=True)) if len(lines) > 1 else None
     scale = _scale(analysis)
-    with panels(list(analysis.by_env), legend, tick_room=scale.tick_room) as (figure, axes):
+    with panels(list(analysis.by_env), legend) as (figure, axes):
         for panel, env in zip(axes, analysis.by_env, strict=True):
             for index, (groups, colour) in enumerate(zip(lines.values(), colours, strict=True)):
                 shift = 0.08 * ((index + 0.5) / len(lines) - 0.5)
@@ -71,7 +71,7 @@ def heat_map(analysis: Analysis) -> Figure | None:
     xs, ys = values_of(analysis.groups, across), values_of(analysis.groups, up)
     if len(xs) * len(ys) > 2 * max(map(len, analysis.by_env.values())):  # sampled, not crossed
         return None
-    with panels(list(analysis.by_env), columns=2, tick_room=0.25) as (figure, axes):
+    with panels(list(analysis.by_env), columns=2) as (figure, axes):
         width, height = figure.get_size_inches()
         figure.set_size_inches(width * 1.3, height * 1.1)
         for panel, groups in zip(axes, analysis.by_env.values(), strict=True):
@@ -116,7 +116,7 @@ def _lines(analysis: Analysis) -> dict[str, list[Group]]:
 
 def _side_by_side(analysis: Analysis, measures: Mapping[str, Measure]) -> Figure:
     legend, scale = dict(zip(measures, UNORDERED, strict=False)), _scale(analysis)
-    with panels(list(analysis.by_env), legend, tick_room=scale.tick_room) as (figure, axes):
+    with panels(list(analysis.by_env), legend) as (figure, axes):
         for panel, env in zip(axes, analysis.by_env, strict=True):
             for groups in _lines(analysis).values():
                 own = [group for group in groups if group.env == env]

@@ -61,23 +61,24 @@ class Scale:
         return self.places[group.values.get(self.name, "all seeds")] + shift * self.span
 
     @property
-    def tick_room(self) -> float:
-        """Inches that slanted labels need, or 0 if they fit level."""
+    def is_crowded(self) -> bool:
+        """Whether the labels must slant to fit."""
         lengths = [len(tick(value)) for value in self.places]
-        is_crowded = not self.is_numeric and (max(lengths) + 1) * len(lengths) > 32
-        return 0.045 * max(lengths) if is_crowded else 0.0
+        return not self.is_numeric and (max(lengths) + 1) * len(lengths) > 32
 
     def draw(self, panel: Axes) -> None:
         width = panel.get_position().width * panel.figure.get_figwidth()  # type: ignore[union-attr]
         shown: list[Any] = []
         for value, place in self.places.items():
             if shown:
-                characters = 2 if self.tick_room else len(tick(shown[-1]) + tick(value)) / 2 + 0.3
+                characters = 2 if self.is_crowded else len(tick(shown[-1]) + tick(value)) / 2 + 0.3
                 inches = (place - self.places[shown[-1]]) / self.span * width / 1.2
-                if inches < 0.068 * characters and (self.is_numeric or self.tick_room):
+                if inches < 0.068 * characters and (self.is_numeric or self.is_crowded):
                     continue
             shown.append(value)
-        slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if self.tick_room else {}
+        slant = (
+            {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if self.is_crowded else {}
+        )
         panel.set_xticks([self.places[v] for v in shown], [tick(v) for v in shown], **slant)  # type: ignore[arg-type]
         pad = self.span * (0.1 if self.is_numeric else 0.5 / max(len(self.places) - 1, 1))
         panel.set_xlim(min(self.places.values()) - pad, max(self.places.values()) + pad)

@@ -70,7 +70,7 @@ def actions(analysis: Analysis, curves: TrainingCurves) -> Figure | None:
     if not groups:
         return None
     per_row = max(map(len, shown))
-    with panels([group.env for group in groups], columns=per_row, right=1.2) as (figure, axes):
+    with panels([group.env for group in groups], columns=per_row) as (figure, axes):
         for index, (panel, group) in enumerate(zip(axes, groups, strict=True)):
             names = dict(
                 enumerate(anchors()[group.env].actions if analysis.anchor(group.env) else [])
