@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench gpu
+.PHONY: demo test test-suites lint bench gpu
 
 demo: $(VENV)/has-package
 	$(BIN)/ppo-jax run experiments/rover.toml
 
 test: $(VENV)/has-dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-suites: $(VENV)/has-suites
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m suites
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
@@ -34,3 +37,7 @@ $(VENV)/has-package: pyproject.toml constraints.txt | $(BIN)/pip
 $(VENV)/has-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable '.[dev]'
 	touch $@ $(VENV)/has-package
+
+$(VENV)/has-suites: $(VENV)/has-dev
+	$(INSTALL) --editable '.[suites]'
+	touch $@

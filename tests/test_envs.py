@@ -13,6 +13,7 @@ from ppo_jax.config.presets import presets
 from ppo_jax.envs.actions import actions_for
 from ppo_jax.envs.catalog import env_names
 from ppo_jax.envs.rover import FORWARD, LEFT, REVERSE
+from ppo_jax.envs.suites import SUITES
 from ppo_jax.statistics.anchors import anchors
 from tests import probes
 from tests.helpers import fit, make
@@ -30,7 +31,7 @@ def test_every_environment_traces_with_its_defaults_and_keeps_its_types(env):
 
 
 def test_presets_and_anchors_name_real_environments():
-    assert {*presets(), *anchors()} <= {*env_names()}
+    assert {name.partition("/")[0] for name in (*presets(), *anchors())} <= {*env_names(), *SUITES}
 
 
 def test_observations_become_features():

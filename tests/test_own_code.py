@@ -84,6 +84,8 @@ def test_an_edit_trains_anew_and_everything_later_runs_the_copy(project, cli):
     for text in (grown.out, cli("status", "a").out, *table["setting"][:1]):
         assert old in text
 
+    edit(project / "helper.py", "10.0", "1.0")
+    assert ppo_jax.load_policy("a").ppo.task.env.pay(None, 0) == 1
     for name in ("helper.py", "my env.py"):
         (project / name).write_text("raise SystemExit(9)")
     assert cli("status", "a").code == cli("export", "a").code == 0
@@ -150,6 +152,41 @@ def test_files_keep_their_neighbours_their_data_and_pythons_modules(project):
         )
     classes = [Loader().current(f"{folder}/random.py:A").cls for folder in "xy"]
     assert [(cls.value[0], cls.data) for cls in classes] == [(1, "x"), (2, "y")]
+
+
+def test_each_file_gets_the_module_that_its_own_path_leads_to(project):
+    text = "import sys\nsys.path.insert(0, {!r})\nfrom consts import K\nclass A:\n    k = K"
+    files = {f"lib{n}/consts.py": f"K = {n}" for n in (1, 2)} | {"consts.py": "K = 9"}
+    write(project, files | {f"exp/v{n}.py": text.format(str(project / f"lib{n}")) for n in (1, 2)})
+    write(
+        project,
+        {
+            "p/__init__.py": "K = 3",
+            "p/q/__init__.py": "",
+            "p/q/a.py": "from .. import K\nclass A:\n    k = K",
+        },
+    )
+    assert [Loader().current(f"{x}.py:A").cls.k for x in ("exp/v1", "exp/v2", "p/q/a")] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("cell", "edits"),
+    [
+        ("f = lambda x: jax.numpy.clip(x, {}=0.5)", ("min", "max")),
+        ("f = jax.jit(functools.partial(max, {}))", "12"),
+        ("f = jax.custom_vjp(abs)\nf.defvjp(abs, lambda *_: {})", "12"),
+        ("class K(nn.Module):\n def __call__(self): return {}\nf = nn.remat(K)", "12"),
+        ("f = lambda: f.k\nf.k = {}", "12"),
+        ("class f(enum.IntEnum):\n LEFT = {}", "12"),
+    ],
+)
+def test_a_scripts_helpers_are_followed_through_libraries(cell, edits):
+    def version(edit):
+        imports = "import jax, functools, enum, flax.linen as nn"
+        exec(f"{imports}\n{cell.format(edit)}\nuses = lambda: f", names := {"__name__": "__main__"})
+        return fingerprint(names["uses"])
+
+    assert version(edits[0]) == version(edits[0]) != version(edits[1])
 
 
 def test_a_class_that_is_passed_is_its_file_unless_it_was_changed(project, monkeypatch):

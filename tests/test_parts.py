@@ -6,19 +6,22 @@ import sys
 
 import distrax
 import flax.linen as nn
+import gymnax
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pandas as pd
 import pytest
+from gymnax.wrappers.purerl import LogWrapper
 from pytest import approx
 from scipy import integrate, stats
 
 import ppo_jax
 from ppo_jax.algorithm.divergence import QUANTITIES
 from ppo_jax.parts.bounded import SquashedNormal, StretchedBeta
-from tests import probes
+from ppo_jax.policies.trained import TrainedPolicy
+from tests import probes, spaces
 from tests.helpers import (
     ROOT,
     assert_same_results,
@@ -89,7 +92,7 @@ def test_the_bonuses_of_several_dimensions_are_those_of_the_whole_action():
         integrate.quad(lambda x, s=s: stats.norm.pdf(x, 0, s) ** 3, -20, 20)[0] for s in (0.5, 2)
     ]
     assert bonus(ppo_jax.Renyi(q=3.0), gaussian) == approx(-math.log(math.prod(sums)) / 2, rel=1e-5)
-    with pytest.raises(ppo_jax.InputError, match="need a categorical or Gaussian"):
+    with pytest.raises(ppo_jax.InputError, match="need a categorical or diagonal"):
         ppo_jax.run(sweep(env="Pendulum-v1", bonus="renyi", distribution="beta"), "/dev/null.d")
 
 
@@ -206,7 +209,7 @@ def test_sticky_actions_repeat_but_never_across_episodes():
 
 def test_frames_stack_in_training_and_in_a_stored_policy():
     settings = {"env.length": 3, "wrapper.frames": 3, "wrapper.repeats": 1}
-    ppo = make(probes.Clock, wrapper="frame_stack+action_repeat", **settings)
+    ppo = make(probes.Clock, wrapper="action_repeat+frame_stack", **settings)
     steps = play(ppo, [0] * 3)
     assert [x.observation[0].tolist() for x, _ in steps] == [[0, 0, 1], [0, 1, 2], [0, 0, 0]]
     assert steps[2][1].final_observation[0].tolist() == [1, 2, 3]
@@ -215,6 +218,57 @@ def test_frames_stack_in_training_and_in_a_stored_policy():
     for time in (5.0, 6.0):
         memory = ppo_jax.remember(ppo, weights, jnp.array([time]), memory)
     assert memory.tolist() == [1, 5, 6]
+
+
+class Clip(ppo_jax.Wrapper):
+    def reward(self, transition):
+        return jnp.minimum(transition.reward, 1), {"width": transition.observation.size}
+
+
+def test_wrappers_nest_in_their_order():
+    def first_step(*wrappers):
+        return play(make(probes.Clock, wrapper=wrappers, **{"env.length": 9}), [0])[0][1]
+
+    assert (
+        first_step(Clip, "action_repeat").reward == 4
+        and first_step("action_repeat", Clip).reward == 1
+    )
+    assert first_step(Clip, "frame_stack").metrics["width"] == 1
+    assert first_step("frame_stack", "action_repeat").final_observation[0].tolist() == [1, 2, 3, 4]
+
+
+def test_an_end_that_a_wrapper_makes_resets_any_environment():
+    class Short(ppo_jax.Wrapper):
+        def step(self, inner, key, inner_state, action, state):
+            return inner(key, inner_state, action)._replace(truncated=jnp.bool(True)), state
+
+    ppo = make(LogWrapper(gymnax.make("CartPole-v1")[0]), wrapper=Short)
+    assert all(abs(x.observation[0]).max() < 0.05 for x, _ in play(ppo, [0] * 3))
+
+
+def test_a_wrapper_can_change_the_actions_but_not_behind_a_mask():
+    class ThreeSpeeds(ppo_jax.Wrapper):
+        def action_space(self, space):
+            return gymnax.environments.spaces.Discrete(3)
+
+        def action(self, action):
+            return action[None] - 1.0
+
+    assert [x.score for _, x in play(make(probes.Echo, wrapper=ThreeSpeeds), [0, 2])] == [-1, 1]
+    with pytest.raises(ppo_jax.InputError, match="must give the action_mask"):
+        make(spaces.masked(dict), wrapper=ThreeSpeeds)
+
+
+@pytest.mark.parametrize("distribution", ["gaussian", "beta"])
+def test_a_continuous_policy_exports_with_its_wrappers(distribution, tmp_path):
+    ppo = make("Pendulum-v1", wrapper="sticky_actions+frame_stack", distribution=distribution)
+    policy = TrainedPolicy("a", ppo, ppo_jax.init(ppo, KEY).learner.weights)
+    policy.export(tmp_path / "a.jax")
+    exported = jax.export.deserialize(bytearray((tmp_path / "a.jax").read_bytes()))
+    obs, memory = np.ones((2, 3), np.float32), np.zeros((2, 10), np.float32)
+    assert flat(exported.call(obs, memory, np.uint32(0), True)) == approx(
+        flat(policy.act(obs)), abs=1e-5
+    )
 
 
 class Counting(ppo_jax.Extension):

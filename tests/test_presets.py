@@ -3,13 +3,15 @@ import pytest
 import ppo_jax
 from ppo_jax.config.presets import presets
 from ppo_jax.envs.catalog import env_names
+from ppo_jax.envs.suites import SUITES
 from tests.helpers import ROOT
 
 
 def test_every_preset_is_checked_and_in_the_manual():
     without = {"MNISTBandit-bsuite", "SimpleBandit-bsuite", "Pong-misc"}
     checked = ppo_jax.Sweep.from_file(ROOT / "experiments/presets/check.toml").envs
-    assert {*presets()} == {*checked} == {*env_names()} - without
+    own = {name for name in presets() if name.partition("/")[0] not in SUITES}
+    assert own == {*checked} == {*env_names()} - without
     assert all(f"| {env} |" in (ROOT / "docs/presets.md").read_text() for env in checked)
 
 

@@ -135,6 +135,23 @@ def test_a_wrapper_that_forgets_the_final_observation_is_not_bootstrapped_from()
         assert not make(Doubled(gymnax.make("CartPole-v1")[0])).bootstrap_timeouts
 
 
+def test_the_agent_sees_what_a_wrapper_returns_however_rarely_it_differs():
+    class Late:
+        def __init__(self):
+            self.inner = probes.Clock()
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+        def step(self, *arguments):
+            observation, *rest = self.inner.step(*arguments)
+            return jnp.where(observation == 2, -1, observation), *rest
+
+    task = make(Late, **{"env.length": 9}).task
+    second = task.step(KEY, task.step(KEY, task.reset(KEY), jnp.int32(0))[0], jnp.int32(0))[0]
+    assert second.observation[0] == -1
+
+
 def test_a_state_that_would_lose_its_fractions_is_refused():
     class Drifting(probes.Steady):
         def step_env(self, key, state, action, params):

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import ppo_jax
+from ppo_jax.algorithm.rollout import collect
 from ppo_jax.envs.facts import FACTS
 from ppo_jax.execution.programs import advance_runs, stack, start_runs
 from ppo_jax.parts import networks
@@ -16,8 +17,10 @@ from ppo_jax.speed import products
 from ppo_jax.speed.forms import PLAIN, using_form
 from ppo_jax.speed.keys import stream
 from ppo_jax.speed.recurrence import recur
+from ppo_jax.speed.resets import DEAR_ON_A_CPU
 from ppo_jax.speed.shuffle import permutations
 from ppo_jax.speed.sparse import find_ones
+from tests import probes
 from tests.helpers import flat, make
 
 random = np.random.default_rng(0)
@@ -183,3 +186,29 @@ def test_the_plain_form_learns_the_same(env, settings):
     np.testing.assert_allclose(
         flat(plain.learner), flat(ppo_jax.step(ppo, state)[0].learner), atol=2e-5
     )
+
+
+@pytest.mark.parametrize("form", ["cpu", "gpu"])
+def test_resetting_only_where_an_episode_ended_gives_the_same_steps(form):
+    ppo = make("CartPole-v1", rollout_length=48, **{"env.max_steps_in_episode": 17})
+    states = jax.vmap(start_runs)(stack([ppo] * 3), np.arange(3))
+
+    def rollouts(cost):
+        ppos = stack([ppo.replace(task=ppo.task.replace(reset_cost=cost))] * 3)
+        with using_form(form):
+            given = ppos, states.learner.weights, states.actors, states.key
+            return jax.jit(jax.vmap(collect))(*given)[1]
+
+    everywhere, where_ended = rollouts(0), rollouts(10**9)
+    assert 0 < everywhere.outcome.terminated.sum() < everywhere.outcome.ended.sum()
+    np.testing.assert_allclose(flat(where_ended), flat(everywhere), atol=1e-5)
+
+
+def test_a_reset_is_dear_by_what_it_computes_from_its_key():
+    class Generated(probes.Steady):
+        def reset_env(self, key, params):
+            cue = jax.random.normal(key, (64, 64)).sum() > 0
+            return self.see(None), probes.State(time=0, cue=cue.astype(int))
+
+    cheap = [make(name).task.reset_cost for name in ("CartPole-v1", "Breakout-MinAtar")]
+    assert max(cheap) < DEAR_ON_A_CPU < make(Generated).task.reset_cost

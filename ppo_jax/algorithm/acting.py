@@ -13,7 +13,6 @@ from ppo_jax.algorithm.policy import choose, draw_noise, log_volume, policy_at
 from ppo_jax.algorithm.records import Memory, TrainState, Weights
 from ppo_jax.config.ppo import PPO
 from ppo_jax.envs.observations import Packed
-from ppo_jax.envs.wrappers import Wrapper
 from ppo_jax.errors import InputError
 from ppo_jax.speed.keys import any_key
 
@@ -43,21 +42,26 @@ def select_action(
 
 
 @jax.jit
-def remember(ppo: PPO, state: TrainState | Weights, obs: Any, memory: Array | None = None) -> Array:
+def remember(
+    ppo: PPO,
+    state: TrainState | Weights,
+    obs: Any,
+    memory: Array | None = None,
+    key: Array | None = None,
+) -> Array:
     """The memory [..., size] to pass with the observation that follows `obs`.
 
-    It holds the state of a recurrent network, and that of wrappers such as `frame_stack`.
+    It holds the state of a recurrent network, and that of wrappers such as `frame_stack`. If a
+    wrapper or layer draws random numbers, pass the `key` that `select_action` had.
     """
-    batch, _, _, after = _read(ppo, state, obs, memory, any_key())
+    batch, _, _, after = _read(ppo, state, obs, memory, any_key() if key is None else key)
     return after.reshape(batch + after.shape[1:])
 
 
 def memory_size(ppo: PPO) -> int:
     """Of what `remember` returns."""
-    if not ppo.task.changes_observations:
-        return ppo.network.memory_size
-    states = jax.eval_shape(ppo.task.reset, any_key()).wrapper_states
-    size = sum(leaf.size for leaf in jax.tree.leaves(states))
+    states = jax.eval_shape(ppo.task.reset, any_key()).wrapper_states if ppo.task.wrappers else ()
+    size = sum(leaf.size for leaf in jax.tree.leaves(_remembered(ppo, states)))
     return ppo.network.memory_size + (size and size + 1)
 
 
@@ -88,16 +92,28 @@ def _read(
 
 def _through_wrappers(ppo: PPO, packed: Packed, row: Array, key: Array) -> tuple[Packed, Array]:
     """`row` is 1 and then the wrappers' states, or zeros where an episode begins."""
-    for wrapper in ppo.task.wrappers:
-        if all(wrapper.definer(name) is not Wrapper for name in ("init", "step", "observation")):
-            raise InputError(
-                f"{type(wrapper).__name__} may change its state in `step`, which a policy cannot "
-                "follow outside training."
-            )
-    first = ppo.task.observe_packed(packed, None, key)
+    seen, first = ppo.task.observe(packed, None, key)
     if not row.size:
-        return first[0], row
-    flat, unravel = ravel_pytree(first[1])
-    later = ppo.task.observe_packed(packed, unravel(row[1:].astype(flat.dtype)), key)
-    seen, states = jax.tree.map(partial(jnp.where, row[0] == 1), later, first)
-    return seen, jnp.append(jnp.float32(1), ravel_pytree(states)[0].astype(jnp.float32))
+        return seen, row
+    kept = _remembered(ppo, first)
+    if any(x.overrides("step") for x in ppo.task.wrappers[min(kept) :]):
+        raise InputError(
+            f"{type(ppo.task.wrappers[min(kept)]).__name__} keeps a state that a wrapper's `step` "
+            "may change, which a policy cannot follow. Put wrappers with a `step` first."
+        )
+    flat, unravel = ravel_pytree(kept)
+    earlier = unravel(row[1:].astype(flat.dtype))
+    states = tuple(x._replace(own=earlier.get(place, x.own)) for place, x in enumerate(first))
+    later = ppo.task.observe(packed, states, key)
+    seen, states = jax.tree.map(partial(jnp.where, row[0] == 1), later, (seen, first))
+    return seen, jnp.append(jnp.float32(1), ravel_pytree(_remembered(ppo, states))[0])
+
+
+def _remembered(ppo: PPO, states: tuple[Any, ...]) -> dict[int, Any]:
+    """By place, the states that observations depend on."""
+    pairs = enumerate(zip(ppo.task.wrappers, states, strict=True))
+    return {
+        i: x.own
+        for i, (wrapper, x) in pairs
+        if wrapper.overrides("observation") and jax.tree.leaves(x.own)
+    }

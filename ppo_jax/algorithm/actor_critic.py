@@ -33,7 +33,7 @@ class Trunk(nn.Module):
         rows = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), observation)
         call, method = Caller(), "features"
         memories = jnp.zeros((*starts.shape, self.network.memory_size), jnp.float32)
-        if self.network.memory_size or self.network.definer("unroll") is not Network:
+        if self.network.memory_size or self.network.overrides("unroll"):
             method, like = "unroll", (..., memories)
             features, memories = call(self.network, method, rows, memory, starts, like=like)
         else:
@@ -82,4 +82,4 @@ class ActorCritic(nn.Module):
         outputs = self.policy_head(features)
         if not self.num_constants:
             return outputs
-        return jnp.concatenate([outputs, jnp.tile(self.constants, (len(outputs), 1))], -1)
+        return jnp.concatenate([outputs, jax.lax.broadcast(self.constants, outputs.shape[:1])], -1)

@@ -10,6 +10,7 @@ from ppo_jax.algorithm.acting import weights_of
 from ppo_jax.algorithm.records import Actors, Evaluation, TrainState, Weights
 from ppo_jax.algorithm.rollout import act, draw, initial_actors
 from ppo_jax.config.ppo import PPO
+from ppo_jax.envs.adapter import NO_TIME_LIMIT
 from ppo_jax.speed.batching import run_by_run
 from ppo_jax.speed.keys import EVALUATION_STREAM, stream
 
@@ -47,7 +48,8 @@ def _play(ppo: PPO, weights: Weights, key: Array, greedy: Array) -> tuple[Array,
     Each environment counts for its first episode alone, so short episodes weigh no more than long.
     """
     episodes = ppo.eval_episodes
-    limit = jnp.maximum(getattr(ppo.task.params, "max_steps_in_episode", 0), MAX_EPISODE_STEPS)
+    limit = getattr(ppo.task.params, "max_steps_in_episode", NO_TIME_LIMIT)
+    limit = jnp.maximum(jnp.where(limit == NO_TIME_LIMIT, 0, limit), MAX_EPISODE_STEPS)
     reset_key, play_key = jax.random.split(key)
 
     def env_keys(key: Array) -> Array:
@@ -56,7 +58,7 @@ def _play(ppo: PPO, weights: Weights, key: Array, greedy: Array) -> tuple[Array,
     def play(now: Playing) -> Playing:
         key = jax.random.fold_in(play_key, now.steps)
         draws = draw(ppo, key, (episodes,))._replace(env_keys=env_keys(jax.random.split(key)[1]))
-        actors, _ = act(ppo, weights, now.actors, draws, greedy == 1, with_dropout=False)
+        actors, _ = act(ppo, weights, now.actors, draws, greedy == 1, training=False)
         return Playing(
             actors=actors,
             steps=now.steps + 1,

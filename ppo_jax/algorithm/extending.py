@@ -19,7 +19,8 @@ def initial_extensions(ppo: PPO, weights: Weights, key: Array) -> tuple[Extensio
         example = _blank_experience(ppo, weights, jax.random.fold_in(key, index))
         params = strongly_typed(extension.init_params(with_own_key(example, 0)))
         state = strongly_typed(extension.init_state(with_own_key(example, 1)))
-        states.append(ExtensionState(params, initial_optimizer(ppo, params), state))
+        optimizer = initial_optimizer(ppo, params, type(extension).__name__)
+        states.append(ExtensionState(params, optimizer, state))
     return tuple(states)
 
 

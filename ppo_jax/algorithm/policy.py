@@ -34,7 +34,12 @@ def policy_at(
     if (logits := logits_of(policy)) is None:
         raise InputError(f"{name} must return categorical distributions, to take an action mask.")
     masked = jnp.where(actions.by_choice(legal, False), logits, -jnp.inf)  # type: ignore[attr-defined]
-    return independent(distrax.Categorical(logits=masked), actions)
+    kind = type(policy.distribution if isinstance(policy, distrax.Independent) else policy)
+    if kind.__module__.startswith("distrax"):  # these only differ in how they find their logits
+        kind = distrax.Categorical
+    if kind.__init__ is not distrax.Categorical.__init__:
+        raise InputError(f"{kind.__name__} must be made from logits alone, to take an action mask.")
+    return independent(kind(logits=masked), actions)
 
 
 def logits_of(policy: distrax.Distribution) -> Array | None:

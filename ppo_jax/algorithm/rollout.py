@@ -58,14 +58,17 @@ def act(
     actors: Actors,
     draws: Draws,
     greedy: Any = False,
-    with_dropout: bool = True,
+    training: bool = True,
 ) -> tuple[Actors, Rollout]:
-    """One step in every environment, and its row of the rollout."""
+    """One step in every environment, and its row of the rollout.
+
+    Outside `training`, dropout is off and no environment begins a second episode.
+    """
     observation = actors.situation.observation
     inputs = one_step(observation, actors.starts, actors.memory, draws.network_keys)
-    actor = run_networks(ppo, weights, inputs, ACTOR, with_dropout=with_dropout).heads["actor"]
+    actor = run_networks(ppo, weights, inputs, ACTOR, with_dropout=training).heads["actor"]
     sample = choose(ppo, actor.result[0], observation, draws.noise, greedy)
-    situation, outcome = ppo.task.step_all(draws.env_keys, actors.situation, sample)
+    situation, outcome = ppo.task.step_all(draws.env_keys, actors.situation, sample, training)
 
     def so_far(total: Array) -> Array:
         return jnp.where(actors.starts, 0, total)

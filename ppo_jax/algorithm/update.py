@@ -13,13 +13,11 @@ from ppo_jax.algorithm.networks import no_memory
 from ppo_jax.algorithm.objective import objective
 from ppo_jax.algorithm.records import Batch, Learner, Stage, StepMetrics
 from ppo_jax.config.ppo import PPO
-from ppo_jax.errors import InputError
+from ppo_jax.errors import InputError, blaming
 from ppo_jax.settings.contract import Caller
 from ppo_jax.speed.flat import packer_for
 from ppo_jax.speed.forms import gradient_with_aux
 from ppo_jax.speed.shuffle import permutations
-
-TRANSFORM = optax.GradientTransformation
 
 
 class Trained(NamedTuple):
@@ -29,13 +27,18 @@ class Trained(NamedTuple):
     optimizer: Any
 
 
-def initial_optimizer(ppo: PPO, params: Any) -> Any:
+def initial_optimizer(ppo: PPO, params: Any, owner: str = "the networks") -> Any:
     if not jax.tree.leaves(params):
         return ()
-    state = Caller()(ppo.optimizer, "transform", ppo.learning_rate, like=TRANSFORM).init(params)
+    name = f"{type(ppo.optimizer).__name__}.transform"
+    optimizer = Caller()(ppo.optimizer, "transform", ppo.learning_rate)
+    if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
+        raise InputError(f"{name} must return an optax transformation, not {optimizer!r}.")
+    with blaming(f"{name} fails on the parameters of {owner}."):
+        state = optimizer.init(params)
     if optax.tree.get_all_with_path(state, "hyperparams"):
         raise InputError(
-            f"{type(ppo.optimizer).__name__}.transform uses inject_hyperparams, which would keep "
+            f"{name} uses inject_hyperparams, which would keep "
             "the first learning rate for ever. Leave it out: floats are traced already."
         )
     return state
@@ -52,7 +55,7 @@ def update(
     batch = as_sequences(ppo, batch)
     order = permutations(stage.key, ppo.num_epochs, batch.value.shape[1])
     minibatches = order.reshape(ppo.num_epochs * ppo.num_minibatches, -1)
-    optimizer = call(ppo.optimizer, "transform", stage.learning_rate, like=TRANSFORM)
+    optimizer = call(ppo.optimizer, "transform", stage.learning_rate)
     clip = optax.clip_by_global_norm(ppo.max_grad_norm)
     elementwise = ppo.optimizer.elementwise and ppo.optimizer.vouches("elementwise", "transform")
     pack, unpack = packer_for([own.params for own in _trained(learner)], elementwise)

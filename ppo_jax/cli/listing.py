@@ -9,8 +9,12 @@ from ppo_jax.cli.terminal import print_table
 Env = Annotated[str | None, Argument(help="Show this environment's own settings and preset.")]
 
 
-def envs() -> None:
+def envs(suite: Annotated[str | None, Argument(help="List this suite's tasks.")] = None) -> None:
     """List the environments."""
+    from ppo_jax.envs.suites import SUITES, task_names
+
+    if suite:
+        return print(*task_names(suite.strip("/").lower()), sep="\n")
     from ppo_jax.config.presets import presets
     from ppo_jax.envs.actions import Choices, actions_for
     from ppo_jax.envs.catalog import constructor_of, env_names
@@ -30,6 +34,7 @@ def envs() -> None:
         limit = "cuts off" if facts.bootstrap_timeouts else "ends it"
         rows.append([name, *spaces, limit, "yes" if name in presets() else "", facts.note])
     print_table(["Environment", "Actions", "Observation", "Time limit", "Preset", "Note"], rows)
+    print(f"`ppo-jax envs SUITE` lists the tasks of {', '.join(SUITES)}.")
 
 
 def settings(

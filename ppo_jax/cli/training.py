@@ -163,9 +163,9 @@ def _end(results: "Results", job: "Job", report: bool) -> None:
         say(f"This shard is done. For the rest: ppo-jax status {shlex.quote(str(results.path))}")
 
 
-def _announce(job: "Job") -> None:
+def _announce(job: "Job", verb: str = "Training") -> None:
     say(
-        f"Training {len(job.runs_to_train):,} of {counted(len(job.runs), 'run')} "
+        f"{verb} {len(job.runs_to_train):,} of {counted(len(job.runs), 'run')} "
         f"on {job.hardware.name}, into {job.folder.path}"
     )
     presets = dict.fromkeys(env for plan in job.plans for env in plan.envs_with_presets)
@@ -176,7 +176,7 @@ def _announce(job: "Job") -> None:
 def _describe(job: "Job") -> None:
     from ppo_jax.config.memory import estimate_bytes
 
-    _announce(job)
+    _announce(job, "Would train")
     shapes = Counter(
         (job.configs[run.config].env, job.ppo(run.config).total_steps, block.width, size)
         for block in job.blocks

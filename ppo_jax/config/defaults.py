@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ppo_jax.config.presets import presets
+from ppo_jax.config.presets import preset_for
 from ppo_jax.errors import InputError
 from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.values import Value
@@ -25,7 +25,7 @@ class Defaults:
     def preset(self, env: str, known_as: str) -> dict[str, Value]:
         scope = f"preset:{env}"
         if self._use_presets and scope not in self.used:
-            self.used[scope] = dict(self._stored.get(scope, presets().get(known_as, {})))
+            self.used[scope] = dict(self._stored.get(scope, preset_for(known_as)))
         return self.used.get(scope, {})
 
     def of(self, scope: str, declared: Mapping[str, Setting]) -> dict[str, Value]:

@@ -12,6 +12,8 @@ from ppo_jax.envs.actions import Continuous
 from ppo_jax.envs.catalog import constructor_of, registered_name
 from ppo_jax.envs.factory import PREFIX, TaskFactory
 from ppo_jax.envs.format_1 import Format1TaskFactory
+from ppo_jax.envs.suites import SuiteConstructor
+from ppo_jax.envs.task import Task
 from ppo_jax.errors import InputError, did_you_mean
 from ppo_jax.settings.declare import Setting, settings_of
 from ppo_jax.settings.names import canonical_setting, unknown_setting
@@ -85,9 +87,17 @@ class Resolver:
         core = self._core_for(factory)
         defaults = self.defaults.of(f"core:{_scope(name, code)}", core)
         settings = {key: _choose(core[key], [given, preset], x) for key, x in defaults.items()}
-        members = self._members(settings, load)
-        for member in members:
-            settings |= self._of_member(member, given, preset if member.is_built_in else {}, code)
+
+        def with_their_settings(members: list[Member]) -> list[Member]:
+            for member in members:
+                own_preset = preset if member.is_built_in else {}
+                settings.update(self._of_member(member, given, own_preset, code))
+            return members
+
+        wrappers = with_their_settings(members_of(core["wrapper"], settings["wrapper"], load))
+        task = factory.task({}, tuple(member.build(settings) for member in wrappers))
+        settings |= {k: v for k, v in _forced_by(task, settings).items() if k not in given}
+        members = with_their_settings(self._members(settings, load))
         settings |= self._env_changes(factory, {**preset, **given})
 
         fields = self._fields(factory, members, settings)
@@ -279,6 +289,11 @@ class Resolver:
         factory: TaskFactory,
     ) -> None:
         idle = idle_settings(fields)
+        for member in members:
+            for field in {x.name for x in dataclasses.fields(member.cls)} - member.declared.keys():
+                idle[f"{member.setting}.{field}"] = (
+                    "only a float, int, bool or str can be a setting"
+                )
         long_names = {member.long_name(field) for member in members for field in member.declared}
         self._given |= {name: (value, settings) for name, value in given.items()}
         self._used |= (settings.keys() | factory.settings.keys() | long_names) - idle.keys()
@@ -296,6 +311,17 @@ def idle_settings(fields: Mapping[str, Any]) -> dict[str, str]:
     if not isinstance(fields["task"].actions, Continuous):
         idle["rescale_actions"] = "no run has continuous actions"
     return idle
+
+
+def _forced_by(task: Task, settings: Mapping[str, Value]) -> dict[str, Value]:
+    """Defaults that a wrapper or an argument of the environment has made impossible."""
+    forced: dict[str, Value] = (
+        {} if task.adapter.tells_time_limits else {"bootstrap_timeouts": False}
+    )
+    is_continuous = isinstance(task.actions, Continuous)
+    if is_continuous == (settings["distribution"] == "categorical"):
+        forced["distribution"] = "gaussian" if is_continuous else "categorical"
+    return forced
 
 
 def _choose(declared: Setting, sources: list[Mapping[str, Any]], default: Value) -> Value:
@@ -316,4 +342,6 @@ def _fields_of(setting: str, part: Part) -> dict[str, Any]:
 
 
 def _is_users(constructor: Any) -> bool:
-    return is_users_object(constructor) or not isinstance(constructor, type)
+    if isinstance(constructor, type):
+        return is_users_object(constructor)
+    return not isinstance(constructor, SuiteConstructor)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -14,6 +15,13 @@ from ppo_jax.settings.part import Part, traced
 
 UNBOUNDED_FROM = 1e37  # the largest float is a common way to write "no bound"
 MAX_OPTIONS = 2**20
+
+
+@dataclass(frozen=True)
+class JointDiscrete:
+    """A space of several whole numbers that are one choice, so that a mask can allow any set."""
+
+    grid: tuple[int, ...]
 
 
 class Actions(Part):
@@ -50,6 +58,7 @@ class Choices(Actions):
 
     counts: tuple[int, ...]
     first: tuple[int, ...] = ()  # the value of each choice's first option, unless all are 0
+    grid: tuple[int, ...] = ()  # where the one choice is a place in a grid of this shape
 
     @property
     def options(self) -> int:
@@ -65,6 +74,8 @@ class Choices(Actions):
 
     def for_env(self, sample: Array) -> Any:
         row = sample if self.sample_shape else sample[..., None]
+        if self.grid:
+            row = jnp.stack(jnp.unravel_index(sample, self.grid), -1)
         if self.first:
             row = row + jnp.broadcast_to(jnp.array(self.first, jnp.int32), row.shape)
         return self._unflatten(row.astype(jnp.int32))
@@ -132,6 +143,10 @@ class Continuous(Actions):
 
 def actions_for(space: Any, rescaled: bool = True) -> Actions:
     """Goes by attributes and class names, because suites bring space classes of their own."""
+    if isinstance(space, JointDiscrete):
+        return Choices(
+            shapes=((len(space.grid),),), counts=(math.prod(space.grid),), grid=space.grid
+        )
     leaves, structure = jax.tree.flatten(_as_pytree(space), lambda x: not _is_container(x))
     described = [_describe(leaf) for leaf in leaves]
     if len({is_real for is_real, _, _ in described}) != 1:

@@ -1,9 +1,17 @@
 """The one interface through which every environment is played."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
+
+NO_TIME_LIMIT = 2**31 - 1
+# These entries of `info` belong to gymnax's protocol, and say nothing about the episode.
+PROTOCOL = ("discount", "terminated", "truncated", "final_observation")
 
 
 class Step(NamedTuple):
@@ -19,6 +27,9 @@ class Step(NamedTuple):
     # From an environment that resets itself: the observation that goes with `state`, which after
     # an end already belongs to the next episode.
     observation_after_reset: Any = None
+    # Between wrappers, where `observation` is float32 and as the wrappers inside have left it:
+    env_observation: Any = None  # the environment's own, packed
+    metrics: dict[str, Array] | None = None  # of the wrappers inside
 
     @property
     def ended(self) -> Array:
@@ -49,3 +60,24 @@ class Adapter(ABC):
 
     def observation_space(self, params: Any) -> Any:
         return self.env.observation_space(params)
+
+
+def make_step(
+    state: Any, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any
+) -> Step:
+    """From values as loosely typed as environments return them."""
+    reward = jnp.reshape(reward, ()).astype(jnp.float32)
+    terminated, truncated = (jnp.reshape(x, ()).astype(bool) for x in (terminated, truncated))
+    kept = {k: v for k, v in info.items() if k not in PROTOCOL} if isinstance(info, Mapping) else {}
+    scalars = {
+        jax.tree_util.keystr(path, simple=True, separator="."): jnp.float32(leaf).reshape(())
+        for path, leaf in jax.tree.leaves_with_path(kept)
+        if _is_scalar(leaf)
+    }
+    return Step(state, observation, reward, reward, terminated, truncated & ~terminated, scalars)
+
+
+def _is_scalar(leaf: Any) -> bool:
+    if isinstance(leaf, str) or not (hasattr(leaf, "dtype") or np.isscalar(leaf)):
+        return False
+    return np.size(leaf) == 1 and not jnp.issubdtype(jnp.result_type(leaf), jax.dtypes.extended)

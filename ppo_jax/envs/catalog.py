@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import gymnax
@@ -9,6 +10,8 @@ import gymnax
 from ppo_jax.envs.facts import FACTS, Facts
 from ppo_jax.envs.gymnax_adapters import layers_of
 from ppo_jax.envs.rover import MarsRover
+from ppo_jax.envs.suites import SuiteConstructor, task_names
+from ppo_jax.envs.suites.adapter import SuiteAdapter
 from ppo_jax.errors import InputError, did_you_mean
 
 OUR_ENVS = {"MarsRover-v0": MarsRover}
@@ -18,17 +21,21 @@ def env_names() -> list[str]:
     return [*OUR_ENVS, *gymnax.registered_envs]
 
 
+@cache
 def registered_name(text: str) -> str:
     """The name as it is registered, from any spelling of it."""
-    for name in env_names():
+    suite = "" if text in env_names() else text.rpartition("/")[0].lower()
+    known = task_names(suite) if suite else env_names()
+    for name in known:
         if name.lower().replace("_", "-") == text.lower().replace("_", "-"):
             return name
-    raise InputError(
-        f"Unknown environment {text!r}.{did_you_mean(text, env_names())} `ppo-jax envs` lists them."
-    )
+    listing = f"`{f'ppo-jax envs {suite}'.strip()}` lists them."
+    raise InputError(f"Unknown environment {text!r}.{did_you_mean(text, known)} {listing}")
 
 
 def constructor_of(name: str) -> Callable[..., Any]:
+    if name not in env_names():
+        return SuiteConstructor(*name.split("/", 1))
     # gymnax has no public way to read the class, and so the arguments, behind a name.
     return OUR_ENVS.get(name) or gymnax.registration._registry[name]
 
@@ -38,6 +45,8 @@ def facts_of(env: Any) -> Facts:
 
     A wrapper also keeps the name, and with it the preset.
     """
+    if isinstance(env, SuiteAdapter):
+        return Facts(name=env.name)
     names = {constructor_of(name): name for name in env_names()}
     *_, inner = layers_of(env)
     for cls in type(inner).__mro__:

@@ -16,6 +16,7 @@ from ppo_jax.envs.catalog import facts_of
 from ppo_jax.envs.facts import Facts
 from ppo_jax.envs.gymnax_adapters import adapter_for
 from ppo_jax.envs.observations import Observations
+from ppo_jax.envs.suites.adapter import SuiteAdapter
 from ppo_jax.envs.task import Task
 from ppo_jax.envs.wrappers import Wrapper
 from ppo_jax.errors import InputError, blaming
@@ -23,6 +24,7 @@ from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.modes import current_modes
 from ppo_jax.settings.values import Value
 from ppo_jax.speed.keys import any_key
+from ppo_jax.speed.resets import cost_of
 
 PREFIX = "env."
 SCALARS = (bool, int, float, str)
@@ -157,16 +159,27 @@ class TaskFactory:
             observations=inner,
             actions=actions,
         )
-        if task.changes_observations:
+        if task.changes_observations or (
+            inner.masks and any(x.overrides("action") for x in wrappers)
+        ):
             example = jax.eval_shape(
                 lambda: task.wrap(inner.features(inner.blank()), None, any_key())[0]
             )
-            task = task.replace(observations=inner.wrapped_as(example))
-        _check_once(jax.tree.structure(task), _Example(self.name, task))
-        return task
+            translators = [x for x in wrappers if x.overrides("action")] if inner.masks else []
+            for wrapper in (x for x in translators if not x.overrides("observation")):
+                raise InputError(
+                    f"{type(wrapper).__name__} changes actions, so its `observation` must give "
+                    f"the action_mask of {self.name} for the new ones."
+                )
+            task = task.replace(observations=inner.wrapped_as(example, keep_mask=not translators))
+        return task.replace(
+            reset_cost=_checked_reset_cost(jax.tree.structure(task), _Example(self.name, task))
+        )
 
     def _params(self, changes: dict[str, Any]) -> Any:
         params = self._with_derived(changes)
+        if isinstance(self.adapter, SuiteAdapter):
+            self.adapter.check_time_limit(params)
         needed = self.facts.steps_needed(self.adapter.env, params) if self.facts.steps_needed else 0
         if needed and needed > params.max_steps_in_episode:
             if "max_steps_in_episode" in changes:
@@ -235,7 +248,7 @@ class _Example:
 
 
 @cache
-def _check_once(structure: Any, example: _Example) -> None:
+def _checked_reset_cost(structure: Any, example: _Example) -> int:
     """Run a reset and a step on shapes alone."""
     task = example.task
     mask = jax.eval_shape(lambda: task.observations.mask(task.observations.blank()))
@@ -246,6 +259,7 @@ def _check_once(structure: Any, example: _Example) -> None:
             "option of a discrete action."
         )
     jax.eval_shape(play_one_step, task)
+    return cost_of(task.reset, any_key())
 
 
 def play_one_step(task: Task) -> Any:

@@ -1,25 +1,22 @@
 """Plays gymnax classes: those of today's gymnax, those written for 0.x, and wrappers of either."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from gymnax.environments.environment import Environment, EnvParams
 from jax import Array
 
 from ppo_jax.envs.actions import actions_for
-from ppo_jax.envs.adapter import Adapter, Step
+from ppo_jax.envs.adapter import PROTOCOL, Adapter, Step, make_step
 from ppo_jax.errors import InputError
 from ppo_jax.speed.keys import any_key
 
-# These entries of `info` belong to gymnax's protocol, and say nothing about the episode.
-PROTOCOL = ("discount", "terminated", "truncated", "final_observation")
-INNER_ATTRIBUTES = ("_env", "env")
+PROBED_STEPS = 128
 UNSET_TIME_LIMIT = EnvParams().max_steps_in_episode
 
 
@@ -60,7 +57,9 @@ class SelfResetting(Plain):
         observation = after_reset
         if self.tells_time_limits:
             terminated = flags[0] if len(flags) == 2 else info["terminated"]
-            observation = info["final_observation"]
+            observation = jax.tree.map(
+                partial(jnp.where, ended), info["final_observation"], after_reset
+            )
         step = make_step(state, observation, reward, terminated, ended, info)
         return step._replace(observation_after_reset=after_reset)
 
@@ -68,11 +67,17 @@ class SelfResetting(Plain):
         """A wrapper that changes observations may forget the one in `info`."""
         if not self.tells_time_limits:
             return
-        observation, _, _, *flags, info = first_step(self.env, any_key())
-        ours, theirs = (jax.tree.leaves(x) for x in (observation, info["final_observation"]))
-        if [*map(np.shape, ours)] != [*map(np.shape, theirs)] or not (
-            np.any(flags) or all(map(np.array_equal, ours, theirs))
-        ):
+
+        def agrees(key: Array) -> Array:
+            observation, _, _, *flags, info = first_step(self.env, key)
+            ours, theirs = (jax.tree.leaves(x) for x in (observation, info["final_observation"]))
+            if [*map(jnp.shape, ours)] != [*map(jnp.shape, theirs)]:
+                return jnp.bool(False)
+            return jnp.array(flags).any() | jnp.array([*map(jnp.array_equal, ours, theirs)]).all()
+
+        with jax.ensure_compile_time_eval():
+            is_stale = not jax.lax.map(agrees, jax.random.split(any_key(), PROBED_STEPS)).all()
+        if is_stale:
             self.tells_time_limits = False
             warnings.warn(
                 f"{type(self.env).__name__} changes observations but not "
@@ -115,21 +120,6 @@ def first_step(env: Any, key: Array, method: str = "step") -> tuple[Any, ...]:
         actions = actions_for(env.action_space(params))
     action = actions.for_env(actions.blank_sample())
     return getattr(env, method)(key, env.reset(key, params)[1], action, params)
-
-
-def make_step(
-    state: Any, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any
-) -> Step:
-    """From values as loosely typed as environments return them."""
-    reward = jnp.reshape(reward, ()).astype(jnp.float32)
-    terminated, truncated = (jnp.reshape(x, ()).astype(bool) for x in (terminated, truncated))
-    kept = {k: v for k, v in info.items() if k not in PROTOCOL} if isinstance(info, Mapping) else {}
-    scalars = {
-        jax.tree_util.keystr(path, simple=True, separator="."): jnp.float32(leaf).reshape(())
-        for path, leaf in jax.tree.leaves_with_path(kept)
-        if _is_scalar(leaf)
-    }
-    return Step(state, observation, reward, reward, terminated, truncated & ~terminated, scalars)
 
 
 class _EndsAsIn0x:
@@ -193,7 +183,10 @@ def _inner_attribute(env: Any) -> str | None:
     if isinstance(env, Adapter) or (isinstance(env, Environment) and _overrides(env, "step_env")):
         return None
     held = getattr(env, "__dict__", {})
-    return next((x for x in INNER_ATTRIBUTES if hasattr(held.get(x), "default_params")), None)
+    names = [
+        name for name, x in held.items() if all(hasattr(x, y) for y in ("default_params", "step"))
+    ]
+    return names[0] if len(names) == 1 else None
 
 
 def _rewrapped(wrappers: list[Any], inner: Any) -> Any:
@@ -209,9 +202,3 @@ def _copy(env: Any, *mixins: type, **changes: Any) -> Any:
     copy: Any = object.__new__(cls)
     vars(copy).update(vars(env), **changes)
     return copy
-
-
-def _is_scalar(leaf: Any) -> bool:
-    if isinstance(leaf, str) or not (hasattr(leaf, "dtype") or np.isscalar(leaf)):
-        return False
-    return np.size(leaf) == 1 and not jnp.issubdtype(jnp.result_type(leaf), jax.dtypes.extended)

@@ -20,6 +20,13 @@ Packed = tuple[jax.Array, ...]
 
 
 @dataclass(frozen=True)
+class Codes:
+    """A space of arrays whose entries are categories from 0, and no amounts."""
+
+    categories: int
+
+
+@dataclass(frozen=True)
 class Channel:
     """One array of an observation."""
 
@@ -35,7 +42,8 @@ class Channel:
 
     @property
     def feature_shape(self) -> tuple[int, ...]:
-        return self.shape or (self.categories or 1,)
+        *outer, last = self.shape or (1,)
+        return *outer, last * (self.categories or 1)
 
     def pack(self, leaf: Any) -> jax.Array:
         array = jnp.asarray(leaf)
@@ -50,10 +58,10 @@ class Channel:
     def features(self, stored: jax.Array) -> jax.Array:
         """[..., size] -> [..., *feature_shape]"""
         if self.categories:
-            return jax.nn.one_hot(stored[..., 0] - self.first, self.categories, dtype=jnp.float32)
-        return (stored.astype(jnp.float32) * self.scale).reshape(
-            stored.shape[:-1] + self.feature_shape
-        )
+            values = jax.nn.one_hot(stored - self.first, self.categories, dtype=jnp.float32)
+        else:
+            values = stored.astype(jnp.float32) * self.scale
+        return values.reshape(stored.shape[:-1] + self.feature_shape)
 
 
 @dataclass(frozen=True)
@@ -76,10 +84,10 @@ class Observations:
         masks = [i for i, (path, _) in enumerate(leaves) if MASK_KEY in _names(path)]
         return cls(tuple(channels), structure, tuple(masks), most_ones=facts.most_ones)
 
-    def wrapped_as(self, example: Any) -> "Observations":
+    def wrapped_as(self, example: Any, keep_mask: bool) -> "Observations":
         """The description of what wrappers make of these observations' features."""
         wrapped = Observations.describe(example, None, Facts())
-        if not self.masks:
+        if not (self.masks and keep_mask):
             return wrapped
         inner = Channel((sum(self.channels[i].size for i in self.masks),), np.dtype(np.uint8))
         return replace(wrapped, channels=(*wrapped.channels, inner), keeps_inner_mask=True)
@@ -136,6 +144,8 @@ def _names(path: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _channel(leaf: Any, space: Any, binary: bool) -> Channel:
+    if isinstance(space, Codes):
+        return Channel(leaf.shape, np.dtype(leaf.dtype), categories=space.categories)
     if hasattr(space, "n") and jnp.issubdtype(leaf.dtype, jnp.integer) and not leaf.shape:
         first = int(getattr(space, "start", 0))
         return Channel((), np.dtype(np.int32), categories=int(space.n), first=first)

@@ -15,15 +15,21 @@ from ppo_jax.errors import InputError
 from ppo_jax.settings.contract import SCALAR, Caller, check_like, strongly_typed
 from ppo_jax.settings.part import Part, traced
 from ppo_jax.speed.batching import over_envs
+from ppo_jax.speed.resets import reset_where
 
 WRAPPER_STREAM = 2**31  # beyond any that an environment splits off the same key
+
+
+class WrapperState(NamedTuple):
+    own: Any
+    last_observation: Any  # that it was given, if it has a `reward` that may read it
 
 
 class Situation(NamedTuple):
     """Where an environment stands."""
 
     env_state: Any
-    wrapper_states: tuple[Any, ...]
+    wrapper_states: tuple[WrapperState, ...]
     observation: Packed
 
 
@@ -52,6 +58,7 @@ class Task(Part):
     env_observations: Observations  # inside the wrappers
     observations: Observations
     actions: Actions
+    reset_cost: int = 0
 
     @property
     def env(self) -> Any:
@@ -59,74 +66,86 @@ class Task(Part):
 
     @property
     def changes_observations(self) -> bool:
-        return any(wrapper.definer("observation") is not Wrapper for wrapper in self.wrappers)
+        return any(x.overrides("observation") or x.overrides("step") for x in self.wrappers)
 
     def reset(self, key: Array) -> Situation:
         return self._begin(key, *self.adapter.reset(key, self.params))
 
     def step_all(
-        self, keys: Array, situations: Situation, samples: Array
+        self, keys: Array, situations: Situation, samples: Array, restart: bool = True
     ) -> tuple[Situation, Outcome]:
-        """One step in each of B environments. Those whose episode ends begin the next."""
-        return over_envs(self.step)(keys, situations, samples)
+        """One step in each of B environments, with the actions that `samples` stand for.
+
+        One whose episode ends begins the next, or without `restart` stays where it was.
+        """
+        step_keys, reset_keys = jnp.unstack(jax.vmap(jax.random.split)(keys), axis=1)
+        after, outcome, fresh = over_envs(self._advance)(step_keys, situations, samples)
+        if fresh is None and restart:
+            cost, reset = self.reset_cost, Task.reset
+            return reset_where(outcome.ended, reset, cost, self, reset_keys, after), outcome
+        instead = fresh if restart else situations
+        return jax.tree.map(partial(jax.vmap(jnp.where), outcome.ended), instead, after), outcome
 
     def step(self, key: Array, situation: Situation, sample: Array) -> tuple[Situation, Outcome]:
-        """Take the action that `sample`, a draw from the policy, stands for."""
-        step_key, reset_key = jax.random.split(key)
-        seeing_key = jax.random.fold_in(key, WRAPPER_STREAM)
-        action = self.actions.for_env(sample)
-        states = situation.env_state, situation.wrapper_states
-        step = self._step_through(self.wrappers, step_key, states, self.translate(action))
-        env_state, wrapper_states = step.state
-        observation, wrapper_states = self.observe(step.observation, wrapper_states, seeing_key)
-        outcome = self._outcome(situation.observation, action, step, observation)
+        """`step_all` for one environment."""
+        given = jax.tree.map(lambda leaf: leaf[None], (key, situation, sample))
+        return jax.tree.map(lambda leaf: leaf[0], self.step_all(*given))
 
-        if step.observation_after_reset is None:
-            fresh = self.reset(reset_key)
-        else:
-            fresh = self._begin(reset_key, env_state, step.observation_after_reset)
-        going_on = Situation(env_state, wrapper_states, observation)
-        return jax.tree.map(partial(jnp.where, step.ended), fresh, going_on), outcome
-
-    def translate(self, action: Any) -> Any:
-        """The agent's action as the environment gets it."""
-        for wrapper in reversed(self.wrappers):
+    def translate(self, action: Any, down_to: int = 0) -> Any:
+        """The agent's action as the environment gets it, or the wrapper at that place."""
+        for wrapper in reversed(self.wrappers[down_to:]):
             action = wrapper.action(action)
         return action
 
     def observe(
-        self, observation: Any, states: tuple[Any, ...] | None, key: Array
-    ) -> tuple[Packed, tuple[Any, ...]]:
-        """An observation as the agent sees it. Without the wrappers' states an episode begins."""
-        return self.observe_packed(self.env_observations.pack(observation), states, key)
-
-    def observe_packed(
-        self, packed: Packed, states: tuple[Any, ...] | None, key: Array
-    ) -> tuple[Packed, tuple[Any, ...]]:
-        seen, states = self.wrap(self.env_observations.features(packed), states, key)
-        if self.changes_observations:
-            packed = self.observations.pack(seen, self.env_observations.mask(packed))
-        return packed, states
+        self, packed: Packed, states: tuple[WrapperState, ...] | None, key: Array
+    ) -> tuple[Packed, tuple[WrapperState, ...]]:
+        """The environment's observation as the agent sees it. Without states an episode begins."""
+        features, states = self.wrap(self.env_observations.features(packed), states, key)
+        return self._stored(features, packed), states
 
     def wrap(
-        self, features: Any, states: tuple[Any, ...] | None, key: Array
-    ) -> tuple[Any, tuple[Any, ...]]:
+        self, features: Any, states: tuple[WrapperState, ...] | None, key: Array
+    ) -> tuple[Any, tuple[WrapperState, ...]]:
         after = []
-        for index, wrapper in enumerate(self.wrappers):
+        for place, wrapper in enumerate(self.wrappers):
             if states is None:
-                action = self.translate(self.actions.for_env(self.actions.blank_sample()))
-                state = strongly_typed(wrapper.init(features, action))
+                action = self.translate(self.actions.for_env(self.actions.blank_sample()), place)
+                own = strongly_typed(wrapper.init(features, action))
             else:
-                state = states[index]
-            result = wrapper.observation(features, state, jax.random.fold_in(key, index))
-            features, state = check_like(wrapper, "observation", result, (..., state))
+                own = states[place].own
+            features, state = _show(wrapper, features, own, jax.random.fold_in(key, place))
             after.append(state)
         return features, tuple(after)
 
+    def _stored(self, features: Any, env_observation: Packed) -> Packed:
+        if not self.changes_observations:
+            return env_observation
+        return self.observations.pack(features, self.env_observations.mask(env_observation))
+
     def _begin(self, key: Array, env_state: Any, observation: Any) -> Situation:
-        seeing_key = jax.random.fold_in(key, WRAPPER_STREAM)
-        packed, wrapper_states = self.observe(observation, None, seeing_key)
+        packed = self.env_observations.pack(observation)
+        packed, wrapper_states = self.observe(packed, None, jax.random.fold_in(key, WRAPPER_STREAM))
         return Situation(strongly_typed(env_state), wrapper_states, packed)
+
+    def _advance(
+        self, key: Array, situation: Situation, sample: Array
+    ) -> tuple[Situation, Outcome, Situation | None]:
+        """Where a step led, and the next episode's start if the environment reset itself."""
+        states = situation.env_state, situation.wrapper_states
+        step = self._step_through(self.wrappers, key, states, self.actions.for_env(sample))
+        seen = self._stored(step.observation, step.env_observation)
+        truncated = step.truncated & ~step.terminated
+        outcome = Outcome(
+            step.reward, step.score, step.terminated, truncated, seen, step.info, step.metrics or {}
+        )
+        fresh = None
+        # A wrapper may end an episode that the environment knows nothing of.
+        if step.observation_after_reset is not None and not any(
+            x.overrides("step") for x in self.wrappers
+        ):
+            fresh = self._begin(key, step.state[0], step.observation_after_reset)
+        return Situation(step.state[0], step.state[1], seen), outcome, fresh
 
     def _step_through(
         self, wrappers: tuple[Wrapper, ...], key: Array, states: tuple[Any, Any], action: Any
@@ -135,24 +154,34 @@ class Task(Part):
         env_state, wrapper_states = states
         if not wrappers:
             step = self.adapter.step(key, env_state, action, self.params)
+            packed = self.env_observations.pack(step.observation)
             return step._replace(
-                state=(jax.tree.map_with_path(_typed_as, step.state, env_state), ())
+                state=(jax.tree.map_with_path(_typed_as, step.state, env_state), ()),
+                observation=self.env_observations.features(packed),
+                env_observation=packed,
             )
-        inner = partial(self._step_through, wrappers[:-1])
-        own = wrapper_states[-1]
-        result = wrappers[-1].step(inner, key, (env_state, wrapper_states[:-1]), action, own)
-        step, own = check_like(wrappers[-1], "step", result, (Step, own))
-        return step._replace(state=(step.state[0], (*step.state[1], own)))
-
-    def _outcome(self, before: Packed, action: Any, step: Step, after: Packed) -> Outcome:
-        call, reward, truncated = Caller(), step.reward, step.truncated & ~step.terminated
-        for wrapper in self.wrappers:
-            seen, led_to = map(self.observations.features, (before, after))
-            transition = Transition(seen, action, reward, led_to, step.terminated, truncated)
-            reward = call(wrapper, "reward", transition, like=SCALAR)
-        return Outcome(
-            reward, step.score, step.terminated, truncated, after, step.info, call.metrics
+        wrapper, before = wrappers[-1], wrapper_states[-1]
+        step_key, seeing_key = jax.random.split(key)
+        inner, action = partial(self._step_through, wrappers[:-1]), wrapper.action(action)
+        result = wrapper.step(inner, step_key, (env_state, wrapper_states[:-1]), action, before.own)
+        step, own = check_like(wrapper, "step", result, (Step, before.own))
+        call, ends = Caller(step.metrics or {}), (step.terminated, step.truncated)
+        transition = Transition(
+            before.last_observation, action, step.reward, step.observation, *ends
         )
+        reward = call(wrapper, "reward", transition, like=SCALAR)
+        observation, after = _show(wrapper, step.observation, own, seeing_key)
+        state = step.state[0], (*step.state[1], after)
+        return step._replace(
+            state=state, observation=observation, reward=reward, metrics=call.metrics
+        )
+
+
+def _show(wrapper: Wrapper, given: Any, own: Any, key: Array) -> tuple[Any, WrapperState]:
+    shown, own = check_like(
+        wrapper, "observation", wrapper.observation(given, own, key), (..., own)
+    )
+    return shown, WrapperState(own, strongly_typed(given) if wrapper.overrides("reward") else ())
 
 
 def _typed_as(path: Any, leaf: Any, like: Array) -> Array:

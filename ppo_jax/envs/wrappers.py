@@ -17,9 +17,9 @@ InnerStep = Callable[[Array, Any, Any], Step]
 
 
 class Transition(NamedTuple):
-    """One step of one environment, as the agent sees it."""
+    """One step of one environment, as a wrapper finds it on its inner side."""
 
-    observation: Any  # float32, as the network reads it
+    observation: Any  # float32
     action: Any
     reward: Array  # []
     next_observation: Any  # where the step led, before any reset

@@ -63,10 +63,12 @@ class Job:
 
     def origin(self, config: str) -> dict[str, Any]:
         chosen = self.configs[config]
-        if (key := repr((chosen.code, self.modes(config)))) not in self._origins:
+        if (key := repr((chosen.env, chosen.code, self.modes(config)))) not in self._origins:
             with in_modes(self.modes(config)):
                 classes = self._stored.uncopied_classes(chosen)
-                self._origins[key] = origins.of_training(self.hardware.workers[0], classes)
+                self._origins[key] = origins.of_training(
+                    self.hardware.workers[0], chosen.env, classes
+                )
         return self._origins[key]
 
     def first_block_of_each_program(self) -> list[Block]:

@@ -66,12 +66,14 @@ def log_power_sum(policy: distrax.Distribution, q: Array) -> Array:
     if isinstance(policy, distrax.Independent):
         axes = range(-policy.reinterpreted_batch_ndims, 0)
         return log_power_sum(policy.distribution, q).sum(tuple(axes))
+    if isinstance(policy, distrax.MultivariateNormalDiag):
+        return log_power_sum(distrax.Normal(policy.loc, policy.scale_diag), q).sum(-1)
     if isinstance(policy, distrax.Categorical):
         return jax.nn.logsumexp(q * policy.logits, axis=-1)
     if isinstance(policy, distrax.Normal):
         return (1 - q) * (jnp.log(policy.scale) + math.log(2 * math.pi) / 2) - jnp.log(q) / 2
     raise InputError(
-        "The Tsallis and Renyi bonuses need a categorical or Gaussian policy, "
+        "The Tsallis and Renyi bonuses need a categorical or diagonal Gaussian policy, "
         f"not {type(policy).__name__}."
     )
 

@@ -63,7 +63,7 @@ def _play(policy: TrainedPolicy, greedy: bool, max_frames: int) -> tuple[list[An
     """The states of one episode, and the return on reaching each."""
     keys = jax.random.split(any_key(), max_frames)
     actors = initial_actors(policy.ppo, keys[:1])
-    play = jax.jit(partial(act, policy.ppo, policy.weights, greedy=greedy, with_dropout=False))
+    play = jax.jit(partial(act, policy.ppo, policy.weights, greedy=greedy, training=False))
 
     def state_of(actors: Actors) -> Any:
         return jax.tree.map(lambda leaf: leaf[0], actors.situation.env_state)
@@ -71,10 +71,9 @@ def _play(policy: TrainedPolicy, greedy: bool, max_frames: int) -> tuple[list[An
     states, returns = [state_of(actors)], [0.0]
     for key in keys[1:]:
         actors, _ = play(actors, draw(policy.ppo, key, (1,)))
-        has_ended = bool(actors.starts[0])  # the state is then the next episode's already
-        states.append(states[-1] if has_ended else state_of(actors))
+        states.append(state_of(actors))
         returns.append(float(actors.episode_return[0]))
-        if has_ended:
+        if actors.starts[0]:
             break
     return states, returns
 

@@ -40,7 +40,7 @@ class TrainedPolicy:
         """
         greedy, key = key is None, jax.random.key(0) if key is None else key
         action = select_action(self.ppo, self.weights, obs, key, memory, greedy=greedy)[0]
-        return action, remember(self.ppo, self.weights, obs, memory)
+        return action, remember(self.ppo, self.weights, obs, memory, key)
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `jax.export.deserialize` runs without this package.
@@ -69,7 +69,8 @@ class TrainedPolicy:
 def load_policy(results: Results | str | os.PathLike[str], /, **where: Any) -> TrainedPolicy:
     """The best finished run among those that match, as in `c_entropy=0.01, seed=3` or `run=5`.
 
-    Of several versions of the user's code it takes the latest, unless `where` names one.
+    Of several versions of the user's code it takes today's or else the latest, unless `where`
+    names one.
     Runs the folder's copy of the user's own classes, if the run had any.
     """
     results = results if isinstance(results, Results) else Results(results)
@@ -80,7 +81,8 @@ def load_policy(results: Results | str | os.PathLike[str], /, **where: Any) -> T
     if done["env"].nunique() > 1:
         raise InputError(f"Choose an environment: env={' or env='.join(done['env'].unique())}.")
     codes = {run: results.config(run).code for run in done.index}
-    latest = {name: digest for code in codes.values() for name, digest in code.items()}
+    versions = dict.fromkeys(pair for code in codes.values() for pair in code.items())
+    latest = dict(sorted(versions, key=lambda pair: _is_on_disk(results, pair[1])))
     done = done.loc[[run for run, code in codes.items() if code.items() <= latest.items()]]
     run = int(done["eval_return"].idxmax())
     config = results.config(run)
@@ -91,3 +93,10 @@ def load_policy(results: Results | str | os.PathLike[str], /, **where: Any) -> T
     like = jax.eval_shape(initial_weights, ppo, jax.random.key(0))
     weights = jax.device_put(from_arrays(results.weights(run), "", like))
     return TrainedPolicy(config.run_name(int(done["seed"][run]), results.axes), ppo, weights)
+
+
+def _is_on_disk(results: Results, digest: str) -> bool:
+    code = Folder(results.path).code(digest)
+    return code is not None and all(
+        source.means_the_same_on_disk for source in code.sources.values()
+    )

@@ -106,14 +106,15 @@ class Setting:
         if self.is_part and isinstance(given, str) and is_reference(given.strip()):
             return given.strip()
         word = _word(given if isinstance(given, str) else _brief(given).removeprefix("np."))
-        if True in self.choices and word.strip("_") in values.TRUE + values.FALSE:
+        if any(x is True for x in self.choices) and word.strip("_") in values.TRUE + values.FALSE:
             return values.read_bool(word.strip("_"))
-        if word not in self.choices:
+        by_word = {_word(choice): choice for choice in self.choices}
+        if word not in by_word:
             hint = did_you_mean(word, map(values.show, self.choices))
             raise InputError(
                 f"{self.name} must be one of {self.allowed}, not {_brief(given)}.{hint}"
             )
-        return word
+        return by_word[word]
 
 
 def setting(default: Any, help: str = "", **details: Any) -> Any:
@@ -137,6 +138,9 @@ def settings_of(cls: type) -> dict[str, Setting]:
     found = {}
     for field in dataclasses.fields(cls):
         kind, details = kinds[field.name], field.metadata.get("setting", {})
+        if typing.get_origin(kind) is typing.Literal:
+            details = {"choices": dict.fromkeys(typing.get_args(kind)), **details}
+            kind = type(field.default)
         if field.default is dataclasses.MISSING or not (kind in READERS or details):
             continue
         if details.get("several"):

@@ -27,6 +27,11 @@ class Part(ABC):  # noqa: B024
     """
 
     def __init_subclass__(cls) -> None:
+        if "__init__" in vars(cls):
+            raise InputError(
+                f"{cls.__name__} must have no __init__. Declare its settings as fields, "
+                "as in `scale: float = 2.0`."
+            )
         _adopt_new_defaults(cls)
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
         kinds = typing.get_type_hints(cls)
@@ -62,6 +67,10 @@ class Part(ABC):  # noqa: B024
         What is true of a class's method need not be true of a subclass's.
         """
         return issubclass(self.definer(shortcut), self.definer(method))
+
+    def overrides(self, method: str) -> bool:
+        """Whether the method is not that of the base class which first had it."""
+        return sum(method in vars(cls) for cls in type(self).__mro__) > 1
 
     def definer(self, attribute: str) -> type:
         return next(cls for cls in type(self).__mro__ if attribute in vars(cls))

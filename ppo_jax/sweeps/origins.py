@@ -12,6 +12,7 @@ from typing import Any
 import jax
 
 from ppo_jax.algorithm.networks import matmul_precision
+from ppo_jax.envs.suites import SUITES
 from ppo_jax.results.files import digest
 from ppo_jax.usercode.loader import file_digest
 
@@ -28,11 +29,20 @@ def of_plan() -> dict[str, Any]:
     return {"versions": _versions(), "python": platform.python_version(), **_git()}
 
 
-def of_training(device: jax.Device, uncopied_classes: Mapping[str, type]) -> dict[str, Any]:
+def of_training(
+    device: jax.Device, env: str, uncopied_classes: Mapping[str, type]
+) -> dict[str, Any]:
     """A change in `versions` is flagged; a change of device is only recorded."""
     files = {name: digest for name, cls in uncopied_classes.items() if (digest := file_digest(cls))}
+    package = (
+        SUITES[suite][1] if (suite := env.partition("/")[0]) in SUITES and ":" not in env else ""
+    )
     return {
-        "versions": {**_versions(), **files},
+        "versions": {
+            **_versions(),
+            **files,
+            **({package: metadata.version(package)} if package else {}),
+        },
         "device": device.device_kind,
         "matmul_precision": matmul_precision(),
     }

@@ -6,6 +6,7 @@ packages. Positions, comments and docstrings play no part.
 
 import dataclasses
 import dis
+import enum
 import hashlib
 import importlib
 import inspect
@@ -74,15 +75,23 @@ class _Outliner:
     def _code(self, code: types.CodeType) -> Any:
         steps = [step for step in dis.get_instructions(code) if step.opname not in HIDDEN_STEPS]
         arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        return [arguments, [(step.opname, self.outline(step.argval)) for step in steps]]
+        values = (
+            code.co_consts[x.arg or 0] if x.opcode in dis.hasconst else x.argval for x in steps
+        )
+        return [arguments, [step.opname for step in steps], [*map(self.outline, values)]]
 
 
 def _is_installed(thing: Any) -> bool:
     """Whether it is found by its name in an installed package."""
     name = getattr(thing, "__qualname__", None) if callable(thing) else None
-    if not isinstance(name, str) or is_users_object(thing):
-        return False
-    return isinstance(thing, type) or not ("<locals>" in name or inspect.ismethod(thing))
+    return isinstance(name, str) and not is_users_object(thing) and is_found_by_name(thing)
+
+
+def is_found_by_name(thing: Any) -> bool:
+    found = sys.modules.get(getattr(thing, "__module__", ""))
+    for name in thing.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is thing
 
 
 def _contents(thing: Any) -> list[Any]:
@@ -94,6 +103,8 @@ def _contents(thing: Any) -> list[Any]:
         return thing
     if isinstance(thing, Mapping):
         return list(thing.items())
+    if isinstance(thing, enum.Enum):
+        return [type(thing).__name__, thing.name, thing.value]
     if isinstance(thing, property):
         return [thing.fget]
     if isinstance(thing, cached_property):
@@ -103,7 +114,7 @@ def _contents(thing: Any) -> list[Any]:
     if isinstance(thing, types.MethodType):
         return [thing.__func__, thing.__self__]
     if (wrapped := inspect.getattr_static(thing, "__wrapped__", None)) is not None:
-        return [getattr(thing, "__wrapped__", wrapped)]
+        return [getattr(thing, "__wrapped__", wrapped), _attributes(thing)]
     return [type(thing), *_state_of(thing)]
 
 
@@ -121,6 +132,7 @@ def _class_contents(cls: type) -> list[Any]:
 def _function_contents(function: types.FunctionType) -> Iterator[Any]:
     closure = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     enclosed = {name: cell.cell_contents for name, cell in closure if not _is_empty(cell)}
+    yield _attributes(function)
     if not _is_users_module(function.__globals__.get("__name__", "__main__")):
         yield from (function.__code__.co_name, *enclosed.values())  # a library's decorator
         return
@@ -148,6 +160,11 @@ def _function_contents(function: types.FunctionType) -> Iterator[Any]:
             members = [vars(module)[name] for name in names if name in vars(module)]
             modules += [x for x in members if inspect.ismodule(x) and x not in modules]
             yield from members
+
+
+def _attributes(thing: Any) -> dict[str, Any]:
+    """Such as the rules of a custom derivative."""
+    return {k: v for k, v in getattr(thing, "__dict__", {}).items() if not k.startswith("_")}
 
 
 def _is_empty(cell: types.CellType) -> bool:

@@ -18,7 +18,7 @@ import jax
 
 from ppo_jax.errors import InputError, blaming, did_you_mean
 from ppo_jax.settings.modes import current_modes
-from ppo_jax.usercode.fingerprint import fingerprint, is_users_object
+from ppo_jax.usercode.fingerprint import fingerprint, is_found_by_name, is_users_object
 from ppo_jax.usercode.namespace import Namespace, find_users_module, location_of, plain_name
 from ppo_jax.usercode.sources import INSTALLED, UNRECORDED, Code, Source
 
@@ -174,13 +174,14 @@ class Loader:
         path = next((path.resolve() for path in paths if path.is_file()), None)
         if path is None:
             raise InputError(f"There is no file {place} in {' or '.join(self._roots)}.")
-        module = path.stem.replace(".", "_")
-        spec = find_users_module(module, [str(path.parent)])
-        if spec is None or location_of(spec) != str(path):  # `import` means another by that name
-            module += "_"
-        namespace = _up_to_date_namespace(str(path.parent))
-        namespace.sources.setdefault(module, Source.read(str(path), is_package=False))
-        return namespace.record(module, [str(path.parent), *self._roots])
+        source, root, names = Source.read(str(path), is_package=False), path.parent, [path.stem]
+        while source.has_relative_imports and (root / "__init__.py").exists():
+            root, names = root.parent, [root.name, *names]
+        module = ".".join(name.replace(".", "_") for name in names)
+        spec = find_users_module(module, [str(root)]) if root == path.parent else None
+        if root == path.parent and (spec is None or location_of(spec) != str(path)):
+            module += "_"  # `import` means another by that name
+        return _record(module, [str(root), str(path.parent), *self._roots], {module: source})
 
     def _record_module(self, module: str) -> Code | None:
         importlib.invalidate_caches()
@@ -188,16 +189,13 @@ class Loader:
         if spec is None:
             return None
         root = str(Path(location_of(spec).removesuffix("__init__.py")).parent)
-        return _up_to_date_namespace(root).record(module, [root, *self._roots])
+        return _record(module, [root, *self._roots], {})
 
 
 def reference_to(thing: Any) -> str:
     """Classes that share a name, as those from one factory do, are told apart by a tag."""
     reference = _plain_reference(thing)
-    found = sys.modules.get(thing.__module__)
-    for name in thing.__qualname__.split("."):
-        found = getattr(found, name, None)
-    return reference if found is thing else f"{reference}#{fingerprint(thing)[:8]}"
+    return reference if is_found_by_name(thing) else f"{reference}#{fingerprint(thing)[:8]}"
 
 
 def without_tag(reference: str) -> str:
@@ -236,10 +234,22 @@ def _namespace(root: str, fits: Callable[[Namespace], bool]) -> Namespace:
     return namespace
 
 
-def _up_to_date_namespace(root: str) -> Namespace:
-    return _namespace(
-        root, lambda old: old.root == root and all(x.is_on_disk for x in old.sources.values())
-    )
+def _record(module: str, folders: list[str], known: dict[str, Source]) -> Code:
+    """In a namespace that is still up to date, so that files share the modules that they can."""
+
+    def record_in(namespace: Namespace) -> Code:
+        namespace.sources = {**known, **namespace.sources}
+        return namespace.record(module, folders)
+
+    def is_current(old: Namespace) -> bool:
+        return old.root == folders[0] and all(x.is_on_disk for x in old.sources.values())
+
+    namespace = _namespace(folders[0], is_current)
+    if namespace.sources:
+        with suppress(ImportError):  # by one of its modules' names, this file means another
+            return record_in(namespace)
+        namespace = _namespace(folders[0], lambda old: False)
+    return record_in(namespace)
 
 
 def _class_in(code: Code, reference: str) -> type:

@@ -30,6 +30,8 @@ class Namespace:
         self.sources: dict[str, Source] = {}
         self._package = f"{PREFIX}{next(_numbers)}"
         self._folders: list[str] | None = None  # where to look for more, while recording
+        self._path_before: list[str] = []
+        self._from_earlier: set[str] = set()  # while recording, the modules of earlier files
         self._imported_by: dict[str, set[str]] = defaultdict(set)  # as seen while running
         spec = ModuleSpec(self._package, None, is_package=True)
         sys.modules[self._package] = importlib.util.module_from_spec(spec)
@@ -38,7 +40,7 @@ class Namespace:
     def record(self, module: str, folders: Sequence[str]) -> Code:
         """Import a module, and read all that it imports now or may import later."""
         with self._recording(folders):
-            self.load(module)
+            self._load(module)
             found: dict[str, Source] = {}
             waiting = [module]
             while waiting:
@@ -55,6 +57,10 @@ class Namespace:
         )
 
     def load(self, module: str) -> ModuleType:
+        with _keeping_pythons_path():
+            return self._load(module)
+
+    def _load(self, module: str) -> ModuleType:
         return importlib.import_module(f"{self._package}.{module}")
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
@@ -76,17 +82,24 @@ class Namespace:
     @contextmanager
     def _recording(self, folders: Sequence[str]) -> Iterator[None]:
         importlib.invalidate_caches()
-        self._folders = list(folders)
+        self._folders, self._path_before = list(folders), [*sys.path]
+        self._from_earlier = {x for x in self.sources if f"{self._package}.{x}" in sys.modules}
         try:
-            yield
+            with _keeping_pythons_path():
+                yield
         finally:
-            self._folders = None
+            self._folders, self._from_earlier = None, set()
+
+    def _find(self, module: str) -> ModuleSpec | None:
+        """What the code has put at the front of Python's path outranks our own folders."""
+        first = itertools.takewhile(lambda entry: entry not in self._path_before[:1], sys.path)
+        return find_users_module(module, [*map(str, first), *(self._folders or ())])
 
     def _source(self, module: str) -> Source | None:
         if module and module not in self.sources and self._folders is not None:
             parent = module.rpartition(".")[0]
             if not parent:
-                spec = find_users_module(module, self._folders)
+                spec = self._find(module)
             elif (package := self._source(parent)) and package.is_package:
                 spec = PathFinder.find_spec(module.rpartition(".")[2], [package.folder])
             else:
@@ -100,7 +113,10 @@ class Namespace:
         """The full name of what the module `importer` means by the absolute `name`."""
         name = name.removeprefix(f"{self._package}.")
         top = name.partition(".")[0]
-        if self._source(top):
+        if source := self._source(top):
+            spec = self._find(top) if top in self._from_earlier else None
+            if spec and location_of(spec) != source.path:
+                raise ImportError(f"{top} is {source.path} already, and not {location_of(spec)}.")
             self._imported_by[importer].add(name)
             return f"{self._package}.{name}"
         if self._folders is None and top != self._package and find_users_module(top, [self.root]):
@@ -143,6 +159,17 @@ class _Loader(SourceFileLoader):
         stand_in = ModuleType("importlib")
         vars(stand_in).update(__getattr__=partial(getattr, importlib), import_module=import_module)
         return stand_in
+
+
+@contextmanager
+def _keeping_pythons_path() -> Iterator[None]:
+    """A folder that one file adds must not decide what the next one imports."""
+    before = [*sys.path]
+    try:
+        yield
+    finally:
+        added = (entry for entry in sys.path if entry not in before)
+        sys.path[:] = [*before, *(x for x in added if any(Path(x).glob("*.dist-info")))]
 
 
 def find_users_module(name: str, folders: Sequence[str]) -> ModuleSpec | None:

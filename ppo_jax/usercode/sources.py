@@ -46,6 +46,18 @@ class Source:
         except OSError:
             return False
 
+    @property
+    def means_the_same_on_disk(self) -> bool:
+        try:
+            return self.meaning == Source.read(self.path, self.is_package).meaning
+        except OSError:
+            return False
+
+    @property
+    def has_relative_imports(self) -> bool:
+        nodes = ast.walk(self._tree) if self._tree else ()
+        return any(isinstance(node, ast.ImportFrom) and node.level for node in nodes)
+
     @cached_property
     def meaning(self) -> str:
         """A digest that is blind to comments, docstrings, layout and the version of Python."""

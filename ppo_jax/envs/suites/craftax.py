@@ -1,0 +1,42 @@
+"""Craftax. Its achievements become `info` metrics."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+from craftax.craftax_env import make_craftax_env_from_name
+from jax import Array
+
+from ppo_jax.envs.adapter import NO_TIME_LIMIT
+from ppo_jax.envs.suites.adapter import Move, SuiteAdapter
+
+
+class Adapter(SuiteAdapter):
+    limit_option = "max_timesteps"
+
+    def __init__(self, task: str, **options: Any) -> None:
+        self.env = make_craftax_env_from_name(task, auto_reset=False)
+        self._params = self.env.default_params.replace(**options)
+        self.time_limit = self._params.max_timesteps
+
+    @staticmethod
+    def tasks() -> Iterable[str]:
+        games, views = ("Craftax", "Craftax-Classic"), ("Symbolic", "Pixels")
+        return [f"{game}-{view}-v1" for game in games for view in views]
+
+    @staticmethod
+    def options(task: str) -> dict[str, Any]:
+        params = make_craftax_env_from_name(task, auto_reset=False).default_params
+        return {k: v for k, v in dataclasses.asdict(params).items() if isinstance(v, int | float)}
+
+    def action_space(self, params: Any) -> Any:
+        return self.env.action_space(self._params)
+
+    def begin(self, key: Array) -> tuple[Any, Any]:
+        observation, state = self.env.reset(key, self._params)
+        return state, observation
+
+    def move(self, key: Array, state: Any, action: Array) -> Move:
+        observation, state, reward, done, info = self.env.step(key, state, action, self._params)
+        terminated = self.env.is_terminal(state, self._params.replace(max_timesteps=NO_TIME_LIMIT))
+        return Move(state, observation, reward, terminated, done, info)

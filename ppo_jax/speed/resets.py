@@ -1,0 +1,100 @@
+"""Begins new episodes where the old ones ended, without a reset for every other environment."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.extend import core
+
+from ppo_jax.speed.batching import over_envs
+from ppo_jax.speed.forms import PLAIN, current_form, on_cpu
+
+# In the units of `cost_of`. On a GPU, a loop of unknown length waits for the host at each turn.
+DEAR_ON_A_CPU, DEAR_ELSEWHERE = 3_000, 300_000
+RANDOM_BITS_COST, TURNS_OF_A_LOOP = 20, 16
+ENVS_A_TURN_ELSEWHERE = 1 / 16
+
+Reset = Callable[[Any, Array], Any]  # (parameters, key) -> one fresh state
+
+
+def reset_where(
+    ended: Array, reset: Reset, cost: int, params: Any, keys: Array, states: Any
+) -> Any:
+    """`states` [B, ...], with `reset(params, keys[i])` in place of each one that has ended."""
+    is_dear = cost > (DEAR_ON_A_CPU if on_cpu() else DEAR_ELSEWHERE) and current_form() != PLAIN
+    if not is_dear:
+
+        def choose(ended: Array, key: Array, state: Any) -> Any:
+            return jax.tree.map(partial(jnp.where, ended), reset(params, key), state)
+
+        return over_envs(choose)(ended, keys, states)
+    each = jax.tree.map(lambda leaf: jax.lax.broadcast(leaf, ended.shape), params)
+    return _over_all_runs(partial(_reset_in_turn, reset, on_cpu()))(ended, each, keys, states)
+
+
+def cost_of(function: Callable[[Array], Any], key: Array) -> int:
+    """Roughly how many numbers it computes from the key. It reads shapes, so it never varies."""
+    program = jax.make_jaxpr(function)(key).jaxpr
+    return _cost(program, {*program.invars})
+
+
+def _reset_in_turn(
+    reset: Reset, one_by_one: bool, ended: Array, params: Any, keys: Array, states: Any
+) -> Any:
+    count = 1 if one_by_one else math.ceil(len(ended) * ENVS_A_TURN_ELSEWHERE)
+
+    def turn(carry: tuple[Array, Any]) -> tuple[Array, Any]:
+        left, states = carry
+        chosen = (
+            left.argmax() if one_by_one else jnp.nonzero(left, size=count, fill_value=len(left))[0]
+        )
+        given = jax.tree.map(lambda leaf: leaf[chosen], (params, keys))
+        fresh = reset(*given) if one_by_one else jax.vmap(reset)(*given)
+        states = jax.tree.map(lambda old, new: old.at[chosen].set(new, mode="drop"), states, fresh)
+        return left.at[chosen].set(False, mode="drop"), states
+
+    return jax.lax.while_loop(lambda carry: carry[0].any(), turn, (ended, states))[1]
+
+
+def _over_all_runs(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Under vmap, the environments of all runs are one batch. A vmapped loop would select again."""
+    mapped = jax.custom_batching.custom_vmap(function)
+
+    @mapped.def_vmap
+    def as_one_batch(runs: int, is_batched: Any, *arguments: Any) -> Any:
+        def merge(leaf: Array, has_runs: bool) -> Array:
+            return jax.lax.collapse(leaf if has_runs else jax.lax.broadcast(leaf, (runs,)), 0, 2)
+
+        results = mapped(*jax.tree.map(merge, arguments, tuple(is_batched)))
+        results = jax.tree.map(lambda x: x.reshape(runs, len(x) // runs, *x.shape[1:]), results)
+        return results, jax.tree.map(lambda _: True, results)
+
+    return mapped
+
+
+def _cost(program: core.Jaxpr, varying: set[Any]) -> int:
+    """What does not depend on the key is computed once, outside the loop over steps."""
+    total = 0
+    for equation in program.eqns:
+        depends = [isinstance(x, core.Var) and x in varying for x in equation.invars]
+        if not any(depends):
+            continue
+        varying |= {*equation.outvars}
+        name, inner = equation.primitive.name, list(core.jaxprs_in_params(equation.params))
+        turns = TURNS_OF_A_LOOP if name == "while" else equation.params.get("length", 1)
+        for body in inner:
+            given = zip(body.invars, depends, strict=False)
+            is_call = name in ("jit", "pjit")
+            total += turns * _cost(
+                body, {x for x, varies in given if varies} if is_call else {*body.invars}
+            )
+        if not inner:
+            size = sum(getattr(x.aval, "size", 0) for x in equation.outvars)
+            total += size * (
+                RANDOM_BITS_COST if name in ("random_bits", "random_split", "sort") else 1
+            )
+    return total
