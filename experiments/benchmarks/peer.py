@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import rejax
 from gymnax.wrappers.compat import LegacyStepAPIWrapper
+from jax.flatten_util import ravel_pytree
 from rejax.networks import MLP, DiscretePolicy, VNetwork
 from workloads import Workload, named
 
@@ -46,14 +47,30 @@ class ConvolvedValue(VNetwork):
         return nn.Dense(1)(Convolved(self.hidden_layer_sizes, self.activation)(image)).squeeze(1)
 
 
-def make(workload: Workload) -> rejax.PPO:
+def environment(name: str, auto_reset: bool) -> tuple:
+    if name.startswith("jumanji/"):
+        from rejax.compat import jumanji2gymnax
+
+        # Its own takes today's tracers for containers, and never returns.
+        jumanji2gymnax.flatten_obs = lambda obs: ravel_pytree(obs)[0].astype(jnp.float32)
+    if name.startswith("craftax/"):
+        from craftax.environment_base import spaces
+
+        spaces.Discrete = gymnax.environments.spaces.Discrete  # the only one that Rejax knows
+    if "/" in name:  # Rejax's own adapters, which it must make itself
+        return name, {} if auto_reset else {"auto_reset": False}
+    env, params = gymnax.make(name)
+    return FiveValues(env), params
+
+
+def make(workload: Workload, trainer: type[rejax.PPO] = rejax.PPO) -> rejax.PPO:
     settings = workload.settings
-    env, params = gymnax.make(workload.env)
+    env, params = environment(workload.env, auto_reset=trainer is rejax.PPO)
     hidden = tuple(map(int, settings["network.hidden"].split("x")))
     if settings["network"] == "gru":  # Rejax has none: a dense layer of the same arithmetic
         hidden = (*hidden, 6 * 64)
-    ppo = rejax.PPO.create(
-        env=FiveValues(env),
+    ppo = trainer.create(
+        env=env,
         env_params=params,
         agent_kwargs={"hidden_layer_sizes": hidden, "activation": settings["network.activation"]},
         num_envs=settings["num_envs"],
@@ -74,9 +91,11 @@ def make(workload: Workload) -> rejax.PPO:
     return ppo.replace(eval_callback=lambda *_: jnp.zeros(()))  # it does not even evaluate
 
 
-def compile_training(workload: Workload, parts: int = 1) -> Callable[[], None]:
+def compile_training(
+    workload: Workload, parts: int = 1, trainer: type[rejax.PPO] = rejax.PPO
+) -> Callable[[], None]:
     """`jit(vmap(train))`, on all runs at once or on `parts` equal shares in as many threads."""
-    ppo = make(workload)
+    ppo = make(workload, trainer)
     width = -(-workload.runs // parts)
     keys = np.resize(jax.random.split(jax.random.PRNGKey(0), workload.seeds), (parts, width, 2))
     coefficients = np.resize(np.repeat(workload.c_entropy, workload.seeds), (parts, width))

@@ -79,6 +79,15 @@ WORKLOADS = {
         },
     ),
 }
+SUITE = {"num_envs": 64, "rollout_length": 64, "num_minibatches": 8, "learning_rate": 1e-3}
+OF_SUITES = {
+    "craftax": Workload(
+        "craftax/Craftax-Classic-Symbolic-v1", 2, 20, {**SUITE, "network.hidden": "256x256"}
+    ),
+    "navix": Workload("navix/Navix-DoorKey-8x8-v0", 4, 50, SUITE),
+    "maze": Workload("jumanji/Maze-v0", 4, 50, SUITE),
+    "hopper": Workload("brax/hopper", 1, 40, {**SUITE, "eval_episodes": 16}),
+}
 ON_A_GPU = {
     f"gpu-{runs}": Workload("CartPole-v1", runs, updates, SMALL)
     for runs, updates in [(1, 100), (64, 100), (2048, 20)]
@@ -106,4 +115,4 @@ def drawn(number: int) -> Workload:
 def named(name: str) -> Workload:
     """One of those above, or `drawn-N`."""
     kind, _, number = name.partition("-")
-    return drawn(int(number)) if kind == "drawn" else (WORKLOADS | ON_A_GPU)[name]
+    return drawn(int(number)) if kind == "drawn" else (WORKLOADS | OF_SUITES | ON_A_GPU)[name]

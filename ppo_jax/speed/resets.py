@@ -14,7 +14,7 @@ from ppo_jax.speed.batching import over_envs
 from ppo_jax.speed.forms import PLAIN, current_form, on_cpu
 
 # In the units of `cost_of`. On a GPU, a loop of unknown length waits for the host at each turn.
-DEAR_ON_A_CPU, DEAR_ELSEWHERE = 3_000, 300_000
+DEAR_ON_A_CPU, DEAR_ELSEWHERE = 6_000, 300_000
 RANDOM_BITS_COST, TURNS_OF_A_LOOP = 20, 16
 ENVS_A_TURN_ELSEWHERE = 1 / 16
 

@@ -1,0 +1,152 @@
+"""The suites' tasks beside the trainers that their users would take. Needs the `suites` extra.
+
+    python experiments/benchmarks/suites.py speed [ROW ...] [--rounds 3]
+    python experiments/benchmarks/suites.py learning [TASK ...]
+
+Speed is on the same work, and leaves compilation out. Learning is at equal steps, with our preset
+and with each peer at its published settings and at ours.
+"""
+
+import argparse
+import statistics
+import tempfile
+from collections.abc import Callable
+
+import jax
+import numpy as np
+import peer
+import suite_peers
+from throughput import train_ours
+from timing import header, ratio, row, seconds
+from workloads import OF_SUITES, Workload
+
+import ppo_jax
+
+SEEDS = range(1000, 1005)
+# From the training notebook in Brax's repository, which has them for inverted_pendulum.
+BRAX_PUBLISHED = {
+    "num_envs": 2048,
+    "batch_size": 1024,
+    "unroll_length": 5,
+    "num_minibatches": 32,
+    "num_updates_per_batch": 4,
+    "learning_rate": 3e-4,
+    "entropy_cost": 1e-2,
+    "discounting": 0.97,
+    "reward_scaling": 10.0,
+    "normalize_observations": True,
+}
+
+
+def as_brax_has_it(ppo: ppo_jax.PPO) -> dict:
+    return {
+        "num_timesteps": ppo.total_steps,
+        "num_envs": ppo.num_envs,
+        "batch_size": ppo.num_envs // ppo.num_minibatches,
+        "unroll_length": ppo.rollout_length,
+        "num_minibatches": ppo.num_minibatches,
+        "num_updates_per_batch": ppo.num_epochs,
+        "learning_rate": ppo.learning_rate,
+        "entropy_cost": ppo.c_entropy,
+        "discounting": ppo.gamma,
+        "normalize_observations": ppo.normalize_observations,
+    }
+
+
+def as_navix_has_it(ppo: ppo_jax.PPO) -> dict:
+    return {
+        "budget": ppo.total_steps,
+        "num_envs": ppo.num_envs,
+        "num_steps": ppo.rollout_length,
+        "num_minibatches": ppo.num_minibatches,
+        "num_epochs": ppo.num_epochs,
+        "lr": ppo.learning_rate,
+    }
+
+
+def peers_for(workload: Workload) -> dict[str, Callable[[], float]]:
+    """Each gives the seconds that the whole workload takes."""
+    suite, _, task = workload.env.partition("/")
+    ppo = ppo_jax.PPO.for_env(workload.env, preset="none", **workload.settings)
+    if suite == "brax":
+        given = task, as_brax_has_it(ppo), ppo.network.hidden
+        return {
+            "Brax's PPO": lambda: sum(
+                suite_peers.brax_ppo(*given, x)[1] for x in range(workload.runs)
+            )
+        }
+    compiled = {
+        "Rejax": peer.compile_training(workload),
+        "Rejax split by hand": peer.compile_training(workload, 2),
+    }
+    if suite == "navix":
+        compiled["Navix's PPO"] = suite_peers.navix_ppo(
+            task, as_navix_has_it(ppo), range(workload.runs)
+        )
+    if suite == "craftax":
+        compiled["optimistic resets"] = peer.compile_training(
+            workload, trainer=suite_peers.Optimistic
+        )
+        compiled["those, split by hand"] = peer.compile_training(
+            workload, 2, suite_peers.Optimistic
+        )
+    return {name: lambda run=run: seconds(run) for name, run in compiled.items()}
+
+
+def speed(names: list[str], rounds: int) -> None:
+    print(header(["Workload", "Runs", "Our steps/s", "Peer", "We are faster by"]))
+    for name in names or OF_SUITES:
+        workload = OF_SUITES[name]
+        train_ours(workload)
+        timers = {"ours": lambda w=workload: seconds(lambda: train_ours(w)), **peers_for(workload)}
+        by_round = [[timer() for timer in timers.values()] for _ in range(rounds)]
+        ours, *others = zip(*by_round, strict=True)
+        rate = f"{workload.steps / statistics.median(ours) / 1000:,.0f}k"
+        for peer_name, theirs in zip([*timers][1:], others, strict=True):
+            print(row([name, str(workload.runs), rate, peer_name, ratio(theirs, ours)]), flush=True)
+
+
+def learning(envs: list[str]) -> None:
+    print(header(["Task", "Steps", "Trainer", "Mean return", "Each seed"]))
+    for env in envs or ["brax/inverted_pendulum", "brax/hopper", "navix/Navix-DoorKey-5x5-v0"]:
+        ppo, task = ppo_jax.PPO.for_env(env), env.partition("/")[2]
+        with tempfile.TemporaryDirectory() as out:
+            sweep = ppo_jax.Sweep(env, seeds=len(SEEDS), first_seed=SEEDS[0])
+            runs = ppo_jax.run(sweep, out, progress=False).runs
+        if env.startswith("brax"):
+            published = BRAX_PUBLISHED | {"num_timesteps": ppo.total_steps}
+            ways = {
+                "its published settings": (published, None),
+                "our settings": (as_brax_has_it(ppo), None),
+            }
+            scores = {
+                k: [suite_peers.brax_ppo(task, *v, x)[0] for x in SEEDS] for k, v in ways.items()
+            }
+            scores["ppo_jax"] = runs["eval_return"]
+        else:
+            ways = {
+                "its published settings": {"budget": ppo.total_steps},
+                "our settings": as_navix_has_it(ppo),
+            }
+            scores = {name: suite_peers.navix_ppo(task, x, SEEDS)() for name, x in ways.items()}
+            scores["ppo_jax"] = runs["train_return"]
+        for name, values in scores.items():
+            trainer = name if name == "ppo_jax" else f"the suite's PPO, {name}"
+            each = ", ".join(f"{value:.4g}" for value in values)
+            print(
+                row([env, f"{ppo.total_steps:,}", trainer, f"{np.mean(values):.4g}", each]),
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["speed", "learning"])
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    print(f"jax {jax.__version__}\n")
+    if arguments.what == "speed":
+        speed(arguments.names, arguments.rounds)
+    else:
+        learning(arguments.names)
