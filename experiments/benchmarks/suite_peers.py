@@ -64,21 +64,28 @@ def navix_ppo(task: str, hparams: dict, seeds: range) -> Callable[[], np.ndarray
     return lambda: np.asarray(compiled(keys))
 
 
-def brax_ppo(
-    task: str, options: dict, hidden: tuple[int, ...] | None, seed: int
-) -> tuple[float, float]:
-    """The final return with sampled actions, and the seconds of training without compilation.
-
-    Brax compiles inside `train`. It runs four equal epochs, and the median of the last three counts.
-    """
+def brax_ppo(task: str, seed: int, **options) -> dict:
     from brax import envs
-    from brax.training.agents.ppo import networks, train
+    from brax.training.agents.ppo import train
 
     # Brax's trainer calls this, and JAX no longer has it.
     vars(jax).setdefault(
         "device_put_replicated",
         lambda tree, devices: jax.tree.map(lambda x: jnp.asarray(x)[None], tree),
     )
+    env = envs.get_environment(task)
+    return train.train(env, episode_length=1000, num_eval_envs=16, seed=seed, **options)[2]
+
+
+def brax_return(task: str, options: dict, seed: int) -> float:
+    """The final return with sampled actions, with Brax's own networks."""
+    return float(brax_ppo(task, seed, **options)["eval/episode_reward"])
+
+
+def brax_seconds(task: str, options: dict, hidden: tuple[int, ...], seed: int) -> float:
+    """The time to train our network. Brax compiles in the first of four equal epochs."""
+    from brax.training.agents.ppo import networks
+
     sizes = {"policy_hidden_layer_sizes": hidden, "value_hidden_layer_sizes": hidden}
     same_network = partial(networks.make_ppo_networks, **sizes, activation=nn.tanh)
     trained = []
@@ -86,14 +93,5 @@ def brax_ppo(
     def note(step, metrics):
         trained.append(metrics.get("training/walltime", 0.0))
 
-    metrics = train.train(
-        envs.get_environment(task),
-        episode_length=1000,
-        num_evals=5,
-        num_eval_envs=16,
-        network_factory=same_network if hidden else networks.make_ppo_networks,
-        seed=seed,
-        progress_fn=note,
-        **options,
-    )[2]
-    return float(metrics["eval/episode_reward"]), 4 * np.median(np.diff(trained[-4:]))
+    brax_ppo(task, seed, num_evals=5, network_factory=same_network, progress_fn=note, **options)
+    return 4 * np.median(np.diff(trained[-4:]))

@@ -38,6 +38,14 @@ BRAX_PUBLISHED = {
 }
 
 
+# Whole updates at those settings, so that every trainer gets the same number of steps.
+STEPS = {
+    "brax/inverted_pendulum": 2 * 163_840,
+    "brax/hopper": 6 * 163_840,
+    "navix/Navix-DoorKey-8x8-v0": 2**20,
+}
+
+
 def as_brax_has_it(ppo: ppo_jax.PPO) -> dict:
     return {
         "num_timesteps": ppo.total_steps,
@@ -61,6 +69,7 @@ def as_navix_has_it(ppo: ppo_jax.PPO) -> dict:
         "num_minibatches": ppo.num_minibatches,
         "num_epochs": ppo.num_epochs,
         "lr": ppo.learning_rate,
+        "ent_coef": ppo.c_entropy,
     }
 
 
@@ -72,7 +81,7 @@ def peers_for(workload: Workload) -> dict[str, Callable[[], float]]:
         given = task, as_brax_has_it(ppo), ppo.network.hidden
         return {
             "Brax's PPO": lambda: sum(
-                suite_peers.brax_ppo(*given, x)[1] for x in range(workload.runs)
+                suite_peers.brax_seconds(*given, x) for x in range(workload.runs)
             )
         }
     compiled = {
@@ -108,19 +117,18 @@ def speed(names: list[str], rounds: int) -> None:
 
 def learning(envs: list[str]) -> None:
     print(header(["Task", "Steps", "Trainer", "Mean return", "Each seed"]))
-    for env in envs or ["brax/inverted_pendulum", "brax/hopper", "navix/Navix-DoorKey-5x5-v0"]:
-        ppo, task = ppo_jax.PPO.for_env(env), env.partition("/")[2]
+    for env in envs or STEPS:
+        budget = {"total_steps": STEPS[env]}
+        ppo, task = ppo_jax.PPO.for_env(env, **budget), env.partition("/")[2]
         with tempfile.TemporaryDirectory() as out:
-            sweep = ppo_jax.Sweep(env, seeds=len(SEEDS), first_seed=SEEDS[0])
+            sweep = ppo_jax.Sweep(env, settings=budget, seeds=len(SEEDS), first_seed=SEEDS[0])
             runs = ppo_jax.run(sweep, out, progress=False).runs
         if env.startswith("brax"):
             published = BRAX_PUBLISHED | {"num_timesteps": ppo.total_steps}
-            ways = {
-                "its published settings": (published, None),
-                "our settings": (as_brax_has_it(ppo), None),
-            }
+            ways = {"its published settings": published, "our settings": as_brax_has_it(ppo)}
             scores = {
-                k: [suite_peers.brax_ppo(task, *v, x)[0] for x in SEEDS] for k, v in ways.items()
+                name: [suite_peers.brax_return(task, options, seed) for seed in SEEDS]
+                for name, options in ways.items()
             }
             scores["ppo_jax"] = runs["eval_return"]
         else:
