@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+WITH_COMPILER := JAX_PLATFORMS=cpu PYTHONPATH=$(abspath $(VENV))/cuda-compiler
 
-.PHONY: demo test test-suites lint bench gpu
+.PHONY: demo test test-suites test-cuda counts lint bench gpu
 
 demo: $(VENV)/has-package
 	$(BIN)/ppo-jax run experiments/rover.toml
@@ -13,6 +14,12 @@ test: $(VENV)/has-dev
 
 test-suites: $(VENV)/has-suites
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m suites
+
+test-cuda: $(VENV)/has-compiler
+	$(WITH_COMPILER) $(BIN)/pytest --numprocesses 2 --dist worksteal -m cuda
+
+counts: $(VENV)/has-compiler
+	$(WITH_COMPILER) $(BIN)/python experiments/benchmarks/counts.py $(WORKLOADS)
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
@@ -40,4 +47,11 @@ $(VENV)/has-dev: pyproject.toml constraints.txt | $(BIN)/pip
 
 $(VENV)/has-suites: $(VENV)/has-dev
 	$(INSTALL) --editable '.[suites]'
+	touch $@
+
+# Apart from the other packages, where JAX would look for a card at every start.
+$(VENV)/has-compiler: $(VENV)/has-dev
+	jax=$$($(BIN)/python -c 'import jax; print(jax.__version__)') && \
+	$(INSTALL) --upgrade --no-deps --target $(VENV)/cuda-compiler \
+		jax-cuda12-plugin==$$jax jax-cuda12-pjrt==$$jax 'nvidia-cuda-nvcc-cu12>=12.6,<13'
 	touch $@

@@ -3,6 +3,7 @@ import signal
 import sys
 from dataclasses import dataclass
 
+import jax
 import pytest
 
 import ppo_jax
@@ -27,6 +28,7 @@ def private_environment(tmp_path_factory):
         patch.setenv("WANDB_ERROR_REPORTING", "false")
         for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
             patch.setenv(name, str(root / "wandb"))
+        jax.devices()  # before a command in this process can keep JAX off the GPUs
         yield
 
 

@@ -279,9 +279,9 @@ def test_jaxs_modes_are_part_of_a_run_and_64_bits_are_kept(tmp_path):
         stop_after_chunks(far, tmp_path, 1)
     assert ppo_jax.resume(tmp_path, progress=False).runs["eval_return"].tolist() == [1]
     assert len(job_for_sweep(far, tmp_path, "auto", None).runs_to_train) == 1
-    with jax.default_matmul_precision("bfloat16"):
+    with jax.default_matmul_precision("highest"):
         Folder(tmp_path).add_plans([make_plan(far, Folder(tmp_path))])
-    assert ppo_jax.load(tmp_path).axes == ["jax_enable_x64", "jax_default_matmul_precision"]
+    assert ppo_jax.load(tmp_path).axes == ["jax_enable_x64", "precision"]
 
 
 def test_another_generator_trains(tmp_path):

@@ -1,5 +1,4 @@
 import itertools
-import math
 
 import jax
 import numpy as np
@@ -10,16 +9,11 @@ from hypothesis import strategies as st
 import ppo_jax
 from ppo_jax.cli.arguments import read_sweep
 from ppo_jax.config.resolver import Resolver
-from ppo_jax.execution.devices import Hardware, find_hardware
-from ppo_jax.execution.layout import lay_out
-from ppo_jax.execution.programs import signature
 from ppo_jax.results.axes import axes_of
-from ppo_jax.results.folder import Contents
-from ppo_jax.results.plans import Plan, RunId
+from ppo_jax.results.plans import Plan
 from ppo_jax.settings.values import read_float, read_int, show
 from ppo_jax.sweeps.planning import make_plan
 from ppo_jax.sweeps.ranges import read_range, sample
-from ppo_jax.sweeps.shards import Shard
 from tests.helpers import make, sweep
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
@@ -216,28 +210,6 @@ def test_any_value_is_read_stably_or_refused_by_name(entry, given):
         assert setting.name in str(error)
     else:
         assert setting.read(show(value)) == value
-
-
-@seeded
-@given(st.integers(1, 5), st.integers(1, 40), st.integers(1, 9), st.integers(1, 70))
-def test_shards_and_blocks_hold_each_run_once(configs, seeds, shards, workers):
-    ppos = {str(c): make("CartPole-v1", num_epochs=1 + c % 2) for c in range(configs)}
-    runs = [RunId(config, seed) for config in ppos for seed in range(seeds)]
-    hardware = Hardware(find_hardware("cpu").workers[:1] * workers)
-    placed = []
-    for shard in range(shards):
-        own = Shard(shard, shards).unfinished(runs, Contents())[1]
-        assert len(own) in (math.floor(len(runs) / shards), math.ceil(len(runs) / shards))
-        blocks = lay_out(own, ppos.get, lambda x: signature(ppos[x]), [], hardware)[1]
-        assert lay_out(own, ppos.get, lambda x: signature(ppos[x]), blocks, hardware) == (
-            blocks,
-            [],
-        )
-        for block in blocks:
-            assert len(block.runs) <= block.width
-            assert len({ppos[run.config].num_epochs for run in block.runs}) == 1
-            placed += block.runs
-    assert sorted(placed) == runs
 
 
 def test_a_subclass_can_change_a_default_without_an_annotation():

@@ -1,5 +1,6 @@
 """Each trick computes what the plain form does. How fast is the benchmark's business."""
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -10,12 +11,14 @@ from scipy import stats
 import ppo_jax
 from ppo_jax.algorithm.rollout import collect
 from ppo_jax.envs.facts import FACTS
-from ppo_jax.execution.programs import advance_runs, stack, start_runs
+from ppo_jax.envs.task import Sizes
+from ppo_jax.execution.programs import stack, start_runs
 from ppo_jax.parts import networks
 from ppo_jax.parts.networks import GatedRecurrence
-from ppo_jax.speed import products
+from ppo_jax.speed import loops, products
 from ppo_jax.speed.forms import PLAIN, using_form
 from ppo_jax.speed.keys import stream
+from ppo_jax.speed.precision import using_precision
 from ppo_jax.speed.recurrence import recur
 from ppo_jax.speed.resets import DEAR_ON_A_CPU
 from ppo_jax.speed.shuffle import permutations
@@ -40,9 +43,36 @@ def assert_same_with_gradients(fast, plain, *inputs):
     )
 
 
-@pytest.mark.parametrize("width", [1, 3, 12, 20, 40])
-def test_dense_product(width):
-    assert_same_with_gradients(products.product, jnp.matmul, normal(9, 20), normal(20, width))
+@pytest.mark.parametrize("form", ["cpu", "gpu"])
+@pytest.mark.parametrize("shape", [(20, 1), (20, 3), (20, 12), (20, 40), (3, 20), (8, 2), (2, 1)])
+def test_dense_product(shape, form):
+    given = normal(9, shape[0]), normal(*shape), normal(shape[1])
+    with using_form(form):
+        assert_same_with_gradients(products.affine, lambda x, w, b: x @ w + b, *given)
+
+
+def test_bfloat16_rounds_the_inputs_of_products_and_sums_in_float32():
+    left, right = jnp.full((1, 512), 1 + 2**-7 + 2**-10), jnp.ones((512, 9))
+    with using_precision("bfloat16"):
+        result, backward = jax.vjp(jax.jit(products.product), left, right)
+        for_right = backward(jnp.full((1, 9), 1 + 2**-10))[1]
+    assert (result == 512 + 4).all() and (for_right == 1 + 2**-7).all()
+    with using_precision("tf32"):
+        assert (products.product(left, right) == 512 + 4.5).all()
+
+
+def test_a_gpus_loops_and_bytes_give_the_same():
+    def body(total, x):
+        return total + x, (total, x > 0, jnp.int32(2**31 - 1) - (x > 0), jnp.ones((5, 5)) * x)
+
+    given, decay, every_byte = normal(11, 3), abs(normal(11, 3)) % 1, jnp.arange(256, dtype="uint8")
+    with using_form("gpu"):
+        ours = loops.scan(body, given[0], given[:, 0], 4, 3), loops.linear_recurrence(given, decay)
+        assert (products.as_floats(every_byte) == np.arange(256)).all()
+    plain = jax.lax.scan(body, given[0], given[:, 0]), loops.linear_recurrence(given, decay)
+    chex.assert_trees_all_equal_shapes_and_dtypes(ours, plain)
+    chex.assert_trees_all_equal(ours[0][1][1:], plain[0][1][1:])
+    chex.assert_trees_all_close(ours[1], plain[1], atol=1e-6)
 
 
 @pytest.mark.parametrize("stride", [1, 2, 3])
@@ -54,7 +84,7 @@ def test_convolution(stride):
         )
 
     def fast(images, kernel):
-        return products.convolution(images, kernel, stride)
+        return products.convolution(images, kernel, jnp.zeros(5), stride)
 
     assert_same_with_gradients(fast, plain, normal(2, 9, 8, 3), normal(3, 2, 3, 5))
 
@@ -66,7 +96,9 @@ def test_sparse_product(size):
     )
     ones = find_ones(jnp.array(rows, jnp.uint8), most=6)
     assert_same_with_gradients(
-        lambda kernel: products.product(ones, kernel), lambda kernel: rows @ kernel, normal(size, 5)
+        lambda kernel: products.affine(ones, kernel, jnp.zeros(5)),
+        lambda kernel: rows @ kernel,
+        normal(size, 5),
     )
 
 
@@ -157,35 +189,26 @@ def test_initialisation_has_no_batched_qr_which_can_deadlock():
     assert calls and not any("tensor<7x" in line for line in calls)
 
 
-def test_the_gpus_form_learns_the_same_and_lowers_for_cuda_without_callbacks():
-    ppos, seeds = stack([make("Breakout-MinAtar")] * 2), np.arange(2)
-    states = jax.vmap(start_runs)(ppos, seeds)
-
-    def traced():
-        return jax.jit(jax.vmap(advance_runs, (0, 0, None))).trace(ppos, states, 1)
-
-    on_cpu = traced().lower().compile()(ppos, states, 1)[0].learner.weights
-    with using_form("gpu"):
-        program = traced()
-    text = program.lower(lowering_platforms=("cuda",)).as_text()
-    assert "dot_general" in text and "HIGHEST" in text
-    assert not any(word in text for word in ("callback", "stablehlo.sort", "xla_cpu"))
-    on_gpu = program.lower().compile()(ppos, states, 1)[0].learner.weights
-    np.testing.assert_allclose(flat(on_gpu), flat(on_cpu), atol=2e-5)
+def test_under_a_users_own_jit_the_form_follows_the_platform():
+    ppo = make("Breakout-MinAtar")
+    traced = jax.jit(ppo_jax.step).trace(ppo, ppo_jax.init.eval_shape(ppo, jax.random.key(0)))
+    for_cpu, for_cuda = (traced.lower(lowering_platforms=(x,)).as_text() for x in ("cpu", "cuda"))
+    assert "xla_cpu" in for_cpu and "[HIGH, HIGH]" not in for_cpu
+    assert "xla_cpu" not in for_cuda and "[HIGH, HIGH]" in for_cuda
 
 
 @pytest.mark.parametrize(
     ("env", "settings"),
     [("CartPole-v1", {"network": "gru", "env.max_steps_in_episode": 5}), ("Breakout-MinAtar", {})],
 )
-def test_the_plain_form_learns_the_same(env, settings):
-    ppo = make(env, **settings)
+def test_every_form_learns_the_same(env, settings):
+    ppo, learned = make(env, **settings), {}
     state = ppo_jax.init(ppo, jax.random.key(0))
-    with using_form(PLAIN):
-        plain = ppo_jax.step(ppo, state)[0]
-    np.testing.assert_allclose(
-        flat(plain.learner), flat(ppo_jax.step(ppo, state)[0].learner), atol=2e-5
-    )
+    for form in ("cpu", "gpu", PLAIN):
+        with using_form(form):
+            learned[form] = flat(ppo_jax.step(ppo, state)[0].learner)
+    np.testing.assert_allclose(learned["cpu"], learned[PLAIN], atol=2e-5)
+    np.testing.assert_allclose(learned["gpu"], learned[PLAIN], atol=2e-5)
 
 
 @pytest.mark.parametrize("form", ["cpu", "gpu"])
@@ -194,7 +217,7 @@ def test_resetting_only_where_an_episode_ended_gives_the_same_steps(form):
     states = jax.vmap(start_runs)(stack([ppo] * 3), np.arange(3))
 
     def rollouts(cost):
-        ppos = stack([ppo.replace(task=ppo.task.replace(reset_cost=cost))] * 3)
+        ppos = stack([ppo.replace(task=ppo.task.replace(sizes=Sizes(reset_cost=cost)))] * 3)
         with using_form(form):
             given = ppos, states.learner.weights, states.actors, states.key
             return jax.jit(jax.vmap(collect))(*given)[1]
@@ -210,5 +233,5 @@ def test_a_reset_is_dear_by_what_it_computes_from_its_key():
             cue = jax.random.normal(key, (64, 64)).sum() > 0
             return self.see(None), probes.State(time=0, cue=cue.astype(int))
 
-    cheap = [make(name).task.reset_cost for name in ("CartPole-v1", "Breakout-MinAtar")]
-    assert max(cheap) < DEAR_ON_A_CPU < make(Generated).task.reset_cost
+    cheap = [make(name).task.sizes.reset_cost for name in ("CartPole-v1", "Breakout-MinAtar")]
+    assert max(cheap) < DEAR_ON_A_CPU < make(Generated).task.sizes.reset_cost

@@ -14,7 +14,7 @@ from pytest import approx
 
 import ppo_jax
 from ppo_jax.execution import allowance
-from ppo_jax.execution.devices import Hardware, find_hardware
+from ppo_jax.execution.devices import find_hardware
 from ppo_jax.execution.layout import choose_width
 from ppo_jax.execution.runner import job_for_sweep
 from ppo_jax.results.blocks import EVERYTHING, BlockRecord
@@ -206,8 +206,8 @@ def test_workers_follow_the_affinity_and_all_get_a_block(monkeypatch):
     hardware = find_hardware("cpu")
     assert len(hardware.workers) == 3
     ppo = make("CartPole-v1")
-    assert [choose_width(runs, ppo, hardware) for runs in (1, 3, 12, 96)] == [1, 1, 4, 16]
-    assert choose_width(16, ppo, Hardware(hardware.workers[:1] * 64)) == 1
+    assert [choose_width(runs, ppo, 3) for runs in (1, 3, 12, 96)] == [1, 1, 4, 16]
+    assert choose_width(16, ppo, 64) == 1
 
 
 def test_blocks_spread_over_several_devices(tmp_path, trained):

@@ -40,10 +40,13 @@ def train(sweep: ppo_jax.Sweep, device: str) -> tuple[float, np.ndarray]:
 
 def checks(device: str) -> Iterator[tuple[str, str, bool]]:
     for env, network in CASES:
-        settings = {**ONE_UPDATE, "network": network}
+        settings = {**ONE_UPDATE, "network": network, "precision": "float32"}
         sweep = ppo_jax.Sweep(env, settings=settings, preset="none")
         gap = np.abs(train(sweep, device)[1] - train(sweep, "cpu")[1]).max()
         yield f"{network} on {env}: one update, against the CPU's", f"{gap:.0e}", gap < ROUNDING
+    sweep = ppo_jax.Sweep("CartPole-v1", seeds=16, settings={"precision": "bfloat16"})
+    score = train(sweep, device)[0]
+    yield "CartPole's preset in bfloat16, 16 seeds", f"{score:.1f}", score > SOLVED
     sweep = ppo_jax.Sweep("CartPole-v1", seeds=16)
     (score, weights), (_, again) = train(sweep, device), train(sweep, device)
     yield "CartPole's preset, 16 seeds", f"{score:.1f}", score > SOLVED

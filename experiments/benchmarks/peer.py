@@ -12,6 +12,7 @@ import numpy as np
 import rejax
 from gymnax.wrappers.compat import LegacyStepAPIWrapper
 from jax.flatten_util import ravel_pytree
+from recurrent_peer import Recurrent, RecurrentPPO
 from rejax.networks import MLP, DiscretePolicy, VNetwork
 from workloads import Workload, named
 
@@ -67,9 +68,7 @@ def make(workload: Workload, trainer: type[rejax.PPO] = rejax.PPO) -> rejax.PPO:
     settings = workload.settings
     env, params = environment(workload.env, auto_reset=trainer is rejax.PPO)
     hidden = tuple(map(int, settings["network.hidden"].split("x")))
-    if settings["network"] == "gru":  # Rejax has none: a dense layer of the same arithmetic
-        hidden = (*hidden, 6 * 64)
-    ppo = trainer.create(
+    ppo = (RecurrentPPO if settings["network"] == "gru" else trainer).create(
         env=env,
         env_params=params,
         agent_kwargs={"hidden_layer_sizes": hidden, "activation": settings["network.activation"]},
@@ -88,6 +87,9 @@ def make(workload: Workload, trainer: type[rejax.PPO] = rejax.PPO) -> rejax.PPO:
             actor=ConvolvedPolicy(ppo.actor.action_dim, hidden, ppo.actor.activation),
             critic=ConvolvedValue(hidden, ppo.actor.activation),
         )
+    if settings["network"] == "gru":
+        actor, critic = Recurrent(hidden, ppo.actor.action_dim), Recurrent(hidden, 1)
+        ppo = ppo.replace(actor=actor, critic=critic)
     return ppo.replace(eval_callback=lambda *_: jnp.zeros(()))  # it does not even evaluate
 
 
@@ -104,7 +106,8 @@ def compile_training(
     def train(key, c_entropy):
         return jax.tree.leaves(ppo.replace(ent_coef=c_entropy).train(key))
 
-    with jax.default_matmul_precision("float32"):
+    is_exact = workload.settings["precision"] == "float32"
+    with jax.default_matmul_precision("float32" if is_exact else None):
         compiled = jax.jit(jax.vmap(train)).lower(keys[0], coefficients[0]).compile()
 
     def run() -> None:

@@ -73,6 +73,7 @@ def brax_ppo(task: str, seed: int, **options) -> dict:
         "device_put_replicated",
         lambda tree, devices: jax.tree.map(lambda x: jnp.asarray(x)[None], tree),
     )
+    jax.clear_caches()  # it compiles anew each time, and old programs use up the memory maps
     env = envs.get_environment(task)
     return train.train(env, episode_length=1000, num_eval_envs=16, seed=seed, **options)[2]
 

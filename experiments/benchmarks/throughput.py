@@ -20,7 +20,6 @@ from timing import header, interleaved, ratio, row, seconds
 from workloads import WORKLOADS, Workload, named
 
 import ppo_jax
-from ppo_jax.algorithm.networks import matmul_precision
 from ppo_jax.execution.devices import find_hardware
 
 COLUMNS = [
@@ -106,7 +105,7 @@ def table(names: list[str], rounds: int) -> Iterator[str]:
     flops = measured_flops(workers)
     yield (
         f"{hardware.name}, {flops / 1e9:,.0f} GFLOP/s; Python {platform.python_version()}, "
-        f"jax {jax.__version__}; matmul precision {matmul_precision()}; "
+        f"jax {jax.__version__}; "
         f"medians of {rounds} interleaved rounds\n"
     )
     yield header(COLUMNS)

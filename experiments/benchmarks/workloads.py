@@ -1,11 +1,16 @@
-"""What is timed. Both sides get the same environment, network, samples, epochs and float32."""
+"""What is timed. Both sides get the same environment, network, samples, epochs and precision."""
 
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 # What Rejax always does, so we do it too.
-COMMON = {"clip_value": True, "bootstrap_timeouts": False, "rollout_length": 128}
+COMMON = {
+    "clip_value": True,
+    "bootstrap_timeouts": False,
+    "rollout_length": 128,
+    "precision": "float32",
+}
 SMALL = {"num_envs": 4, "learning_rate": 2.5e-4}
 MINATAR = {
     "num_envs": 64,
@@ -89,8 +94,23 @@ OF_SUITES = {
     "hopper": Workload("brax/hopper", 1, 40, {**SUITE, "eval_episodes": 16}),
 }
 ON_A_GPU = {
-    f"gpu-{runs}": Workload("CartPole-v1", runs, updates, SMALL)
-    for runs, updates in [(1, 100), (64, 100), (2048, 20)]
+    f"{name}-{runs}-{precision}": replace(
+        WORKLOADS[name],
+        seeds=runs,
+        updates=updates,
+        changes=WORKLOADS[name].changes | {"precision": precision},
+    )
+    # With tf32, each side is at its own default precision.
+    for name, runs, updates, precision in [
+        ("small", 16, 200, "tf32"),
+        ("small", 2048, 40, "tf32"),
+        ("minatar", 128, 30, "tf32"),
+        ("cnn", 128, 15, "tf32"),
+        ("gru", 64, 10, "tf32"),
+        ("small", 2048, 40, "float32"),
+        ("minatar", 128, 30, "float32"),
+        ("wide", 512, 10, "tf32"),
+    ]
 }
 
 

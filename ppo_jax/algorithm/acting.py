@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from ppo_jax.algorithm.entry import entry_point
 from ppo_jax.algorithm.networks import ACTOR, network_keys, one_step, run_networks
 from ppo_jax.algorithm.policy import choose, draw_noise, log_volume, policy_at
 from ppo_jax.algorithm.records import Memory, TrainState, Weights
@@ -18,6 +19,7 @@ from ppo_jax.speed.keys import any_key
 
 
 @partial(jax.jit, static_argnames="greedy")
+@entry_point
 def select_action(
     ppo: PPO,
     state: TrainState | Weights,
@@ -42,6 +44,7 @@ def select_action(
 
 
 @jax.jit
+@entry_point
 def remember(
     ppo: PPO,
     state: TrainState | Weights,

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ppo_jax.algorithm.acting import weights_of
+from ppo_jax.algorithm.entry import entry_point
 from ppo_jax.algorithm.records import Actors, Evaluation, TrainState, Weights
 from ppo_jax.algorithm.rollout import act, draw, initial_actors
 from ppo_jax.config.ppo import PPO
@@ -32,6 +33,7 @@ def evaluate(ppo: PPO, state: TrainState | Weights, key: Array) -> Evaluation:
 
 
 @jax.jit
+@entry_point
 @run_by_run
 def play_episodes(ppo: PPO, weights: Weights, key: Array) -> tuple[Evaluation, Array]:
     """Also gives how many episodes never ended, and were cut off."""

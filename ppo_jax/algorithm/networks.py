@@ -95,8 +95,7 @@ def run_networks(
             capture_intermediates=with_layers and (lambda layer, method: method == "__call__"),
         )
 
-    # Left to itself, a GPU would multiply with 10 bits of precision.
-    with jax.default_matmul_precision(matmul_precision()), dropout.switched(with_dropout):
+    with dropout.switched(with_dropout):
         if _draws_random_numbers(ppo):
             keys = jnp.broadcast_to(any_key(), starts.shape) if inputs.keys is None else inputs.keys
             found, sown = dropout.sample_by_sample(run, features, memory, starts, keys)
@@ -105,10 +104,6 @@ def run_networks(
             (found, sown), sown_axes = run(features, memory, starts), 0
     layers = _layers(sown.get("intermediates", {}), starts.shape, sown_axes)
     return Run(found, _metrics(sown.get("metrics", {}), sown_axes), layers)
-
-
-def matmul_precision() -> str:
-    return jax.config.jax_default_matmul_precision or "float32"  # type: ignore[attr-defined]
 
 
 def _networks(ppo: PPO) -> ActorCritic:

@@ -1,5 +1,6 @@
 """Acts in the environments."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from ppo_jax.algorithm.policy import choose, draw_noise
 from ppo_jax.algorithm.records import Actors, Inputs, Rollout, Weights
 from ppo_jax.config.ppo import PPO
 from ppo_jax.speed.batching import over_envs
+from ppo_jax.speed.loops import scan, steps_a_turn
 
 
 class Draws(NamedTuple):
@@ -46,7 +48,8 @@ def initial_actors(ppo: PPO, keys: Array) -> Actors:
 def collect(ppo: PPO, weights: Weights, actors: Actors, key: Array) -> tuple[Actors, Rollout]:
     """Take `rollout_length` steps in every environment. The critic has no part in this."""
     draws = draw(ppo, key, (ppo.rollout_length, ppo.num_envs))
-    after, rollout = jax.lax.scan(lambda now, row: act(ppo, weights, now, row), actors, draws)
+    unroll, small = steps_a_turn(ppo.task.sizes.step_operations), 8 * ppo.num_envs
+    after, rollout = scan(partial(act, ppo, weights), actors, draws, unroll, small)
     memory = jax.tree.map(lambda leaf: leaf[None], actors.memory)
     inputs = rollout.inputs._replace(memory=memory, keys=draws.network_keys)
     return after, rollout._replace(inputs=inputs)

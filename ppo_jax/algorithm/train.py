@@ -8,6 +8,7 @@ from jax import Array
 
 from ppo_jax.algorithm import extending, normalize
 from ppo_jax.algorithm.advantages import with_advantages
+from ppo_jax.algorithm.entry import entry_point
 from ppo_jax.algorithm.metrics import entropy_level, measure, with_weights_checked
 from ppo_jax.algorithm.networks import initial_weights
 from ppo_jax.algorithm.policy import policy_at
@@ -22,6 +23,7 @@ from ppo_jax.speed.keys import INIT_STREAM, stream
 
 
 @jax.jit
+@entry_point
 @run_by_run
 def init(ppo: PPO, key: Array) -> TrainState:
     """The state before the first update. All of a run's randomness comes from `key`."""
@@ -45,6 +47,7 @@ def train(ppo: PPO, state: TrainState, num_updates: int) -> tuple[TrainState, Me
 
 
 @jax.jit
+@entry_point
 def step(ppo: PPO, state: TrainState) -> tuple[TrainState, Metrics]:
     """One update: collect a rollout, then learn from it."""
     rollout_key, update_key = jax.random.split(stream(state.key, state.updates))

@@ -17,6 +17,7 @@ from ppo_jax.errors import InputError, blaming
 from ppo_jax.settings.contract import Caller
 from ppo_jax.speed.flat import packer_for
 from ppo_jax.speed.forms import gradient_with_aux
+from ppo_jax.speed.loops import scan
 from ppo_jax.speed.shuffle import permutations
 
 
@@ -90,7 +91,7 @@ def update(
 
     start = pack(_trained(learner)), jnp.bool(True)
     numbers = jnp.arange(len(minibatches), dtype=jnp.uint32)
-    (trained, _), (metrics, taken) = jax.lax.scan(gradient_step, start, numbers)
+    (trained, _), (metrics, taken) = scan(gradient_step, start, numbers, small=1)
     causes = jnp.where(taken, metrics.diverged_in, 0)
     mean = jax.tree.map(lambda x: x.mean(where=taken), metrics)
     mean = mean._replace(diverged_in=causes[jnp.argmax(causes > 0)])

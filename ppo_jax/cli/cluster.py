@@ -37,10 +37,7 @@ def submit(
     report: options.Report = True,
 ) -> None:
     """Submit a sweep to Slurm as a job array. Submitting again runs what is unfinished."""
-    import jax
-
-    # Not through the environment, which the tasks would inherit.
-    jax.config.update("jax_platforms", "cpu")
+    options.keep_off_gpus()
     from ppo_jax.execution.devices import check_device_name
     from ppo_jax.slurm.sbatch import Options
     from ppo_jax.slurm.submission import Submission

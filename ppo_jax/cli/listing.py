@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ppo_jax.cli.options import keep_off_gpus
 from ppo_jax.cli.terminal import print_table
 
 Env = Annotated[str | None, Argument(help="Show this environment's own settings and preset.")]
@@ -11,6 +12,7 @@ Env = Annotated[str | None, Argument(help="Show this environment's own settings 
 
 def envs(suite: Annotated[str | None, Argument(help="List this suite's tasks.")] = None) -> None:
     """List the environments."""
+    keep_off_gpus()
     from ppo_jax.envs.suites import SUITES, task_names
 
     if suite:
@@ -42,6 +44,7 @@ def settings(
     markdown: Annotated[bool, Option("--markdown", help="As the table of the manual.")] = False,
 ) -> None:
     """List the settings, with defaults and meanings."""
+    keep_off_gpus()
     from ppo_jax.config.ppo import PPO
     from ppo_jax.config.resolver import Resolver
     from ppo_jax.settings.values import show

@@ -56,3 +56,12 @@ LowerIsBetter = Annotated[
         show_default=False,
     ),
 ]
+
+
+def keep_off_gpus(device: str = "cpu") -> None:
+    """Unless `device` may be one. Importing gymnax is enough to claim most of a card's memory."""
+    if device == "cpu":
+        import jax
+
+        # Not through the environment, which Slurm's tasks would inherit.
+        jax.config.update("jax_platforms", "cpu")

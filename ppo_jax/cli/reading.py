@@ -70,6 +70,7 @@ def export(
             analysis = Analysis(results, baseline, column, margin, lower_is_better)
             write_text(path := directory / "table.tex", latex_table(analysis))
         elif kind == Format.policy:
+            options.keep_off_gpus()
             from ppo_jax.policies.trained import load_policy
 
             policy = load_policy(results, **chosen)
@@ -92,6 +93,7 @@ def watch(
     frames: Annotated[int, Option(metavar="N", min=1, max=5000, help="At most.")] = 200,
 ) -> None:
     """Write a GIF of one episode of a trained policy."""
+    options.keep_off_gpus()
     from ppo_jax.policies.gif import write_gif
     from ppo_jax.policies.trained import load_policy
 

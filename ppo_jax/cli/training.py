@@ -39,6 +39,7 @@ def run(
 ) -> None:
     """Train a sweep. The same command resumes it, and a larger one extends it."""
     sweep = read_sweep(words, seeds=seeds, first_seed=first_seed, preset=preset, samples=samples)
+    options.keep_off_gpus("cpu" if dry_run else device)
     if debug:
         from ppo_jax.execution import debugging
 
@@ -47,7 +48,7 @@ def run(
     interruption = Interruption()
     from ppo_jax.execution.runner import job_for_sweep
 
-    job = job_for_sweep(sweep, out, device, shard)
+    job = job_for_sweep(sweep, out, device, shard, dry_run)
     if dry_run:
         return _describe(job)
     _end(_train(job, interruption, tensorboard, wandb), job, report)
@@ -67,6 +68,7 @@ def resume(
 ) -> None:
     """Train whatever is unfinished in a folder."""
     interruption = Interruption()
+    options.keep_off_gpus(device)
     from ppo_jax.execution.runner import job_for_folder
 
     job = job_for_folder(directory, device, shard, plan)
@@ -84,6 +86,7 @@ def confirm(
 ) -> None:
     """Train the best setting and the baseline on fresh seeds."""
     interruption = Interruption()
+    options.keep_off_gpus(device)
     from ppo_jax.reporting.wording import confirmations
     from ppo_jax.results.load import Results
     from ppo_jax.statistics.analysis import Analysis
@@ -114,6 +117,7 @@ def tune(
     """Search ranges such as 'learning_rate=log(1e-4,1e-2)', and choices, for the best settings."""
     interruption = Interruption()
     sweep = read_sweep(words, default_seeds=4, seeds=seeds, preset=preset)
+    options.keep_off_gpus(device)
     from ppo_jax.statistics.groups import Score
     from ppo_jax.sweeps.tuning import Search
 
@@ -184,10 +188,10 @@ def _describe(job: "Job") -> None:
         for run in block.runs
     )
     rows = [
-        [env, f"{runs:,}", f"{steps:,}", str(width), f"{max(width * size / 2**20, 1):,.0f} MiB"]
+        [env, f"{runs:,}", f"{steps:,}", str(width), f"{size / 2**20:,.1f} MiB"]
         for (env, steps, width, size), runs in shapes.items()
     ]
-    print_table(["Environment", "Runs", "Steps a run", "Runs a block", "Memory a block"], rows)
+    print_table(["Environment", "Runs", "Steps a run", "Runs a CPU block", "Memory a run"], rows)
     programs = len(job.first_block_of_each_program())
     print(
         f"{counted(len(job.runs_to_train), 'run')}, {counted(programs, 'compilation')}, "

@@ -21,6 +21,7 @@ from ppo_jax.parts.optimizers import BUILT_IN_OPTIMIZERS, Optimizer
 from ppo_jax.parts.schedules import BUILT_IN_SCHEDULES, Schedule
 from ppo_jax.settings.declare import Setting, setting, settings_of
 from ppo_jax.settings.part import Part, traced
+from ppo_jax.speed.precision import IN_JAX
 
 MAX_UPDATES = 2**31 - 1
 MAX_ROLLOUT_STEPS = 2**28
@@ -113,6 +114,12 @@ class PPO(Part):
         "Ideas with parameters or a state of their own.",
         choices=BUILT_IN_EXTENSIONS,
         several=True,
+    )
+    precision: str = setting(
+        "tf32",
+        "The least precision of the inputs of the networks' products. A CPU does tf32 in float32.",
+        choices=list(IN_JAX),
+        earlier="float32",
     )
     eval_episodes: int = setting(
         64, "Whole episodes that score the final policy.", at_least=1, at_most=1_000_000

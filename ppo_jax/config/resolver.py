@@ -19,6 +19,7 @@ from ppo_jax.settings.declare import Setting, settings_of
 from ppo_jax.settings.names import canonical_setting, unknown_setting
 from ppo_jax.settings.part import Part, short_name
 from ppo_jax.settings.values import Value, is_reference, show
+from ppo_jax.speed.precision import asked_of_jax
 from ppo_jax.usercode.fingerprint import is_users_object
 from ppo_jax.usercode.loader import Loader
 from ppo_jax.usercode.sources import UNRECORDED
@@ -75,6 +76,7 @@ class Resolver:
         """Settings of parts that this run lacks are left out; see `check_all_used`."""
         name, code = self.env_name(env), dict[str, str]()
         given = self._as_text({canonical_setting(key): value for key, value in given.items()})
+        given = asked_of_jax() | given
 
         def load(reference: str) -> Any:
             cls, code[reference] = self._current(reference, reference == name)

@@ -17,13 +17,14 @@ from ppo_jax.envs.facts import Facts
 from ppo_jax.envs.gymnax_adapters import adapter_for
 from ppo_jax.envs.observations import Observations
 from ppo_jax.envs.suites.adapter import SuiteAdapter
-from ppo_jax.envs.task import Task
+from ppo_jax.envs.task import Sizes, Task
 from ppo_jax.envs.wrappers import Wrapper
 from ppo_jax.errors import InputError, blaming
 from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.modes import current_modes
 from ppo_jax.settings.values import Value
 from ppo_jax.speed.keys import any_key
+from ppo_jax.speed.loops import count_operations
 from ppo_jax.speed.resets import cost_of
 
 PREFIX = "env."
@@ -172,9 +173,8 @@ class TaskFactory:
                     f"the action_mask of {self.name} for the new ones."
                 )
             task = task.replace(observations=inner.wrapped_as(example, keep_mask=not translators))
-        return task.replace(
-            reset_cost=_checked_reset_cost(jax.tree.structure(task), _Example(self.name, task))
-        )
+        sizes = _checked_sizes(jax.tree.structure(task), _Example(self.name, task))
+        return task.replace(sizes=sizes)
 
     def _params(self, changes: dict[str, Any]) -> Any:
         params = self._with_derived(changes)
@@ -248,7 +248,7 @@ class _Example:
 
 
 @cache
-def _checked_reset_cost(structure: Any, example: _Example) -> int:
+def _checked_sizes(structure: Any, example: _Example) -> Sizes:
     """Run a reset and a step on shapes alone."""
     task = example.task
     mask = jax.eval_shape(lambda: task.observations.mask(task.observations.blank()))
@@ -258,8 +258,12 @@ def _checked_reset_cost(structure: Any, example: _Example) -> int:
             f"{example.name}: action_mask has shape {mask.shape}, but needs one entry for each "
             "option of a discrete action."
         )
-    jax.eval_shape(play_one_step, task)
-    return cost_of(task.reset, any_key())
+    program, (situation, _) = jax.make_jaxpr(play_one_step, return_shape=True)(task)
+    return Sizes(
+        state_bytes=sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(situation)),
+        reset_cost=cost_of(task.reset, any_key()),
+        step_operations=count_operations(program.jaxpr),
+    )
 
 
 def play_one_step(task: Task) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ppo_jax.envs.facts import Facts
 from ppo_jax.errors import InputError
+from ppo_jax.speed.products import as_floats
 from ppo_jax.speed.sparse import OnesAt, compress
 
 MASK_KEY = "action_mask"
@@ -60,7 +61,7 @@ class Channel:
         if self.categories:
             values = jax.nn.one_hot(stored - self.first, self.categories, dtype=jnp.float32)
         else:
-            values = stored.astype(jnp.float32) * self.scale
+            values = as_floats(stored) * self.scale
         return values.reshape(stored.shape[:-1] + self.feature_shape)
 
 

@@ -15,8 +15,10 @@ from ppo_jax.errors import InputError
 from ppo_jax.settings.contract import SCALAR, Caller, check_like, strongly_typed
 from ppo_jax.settings.part import Part, traced
 from ppo_jax.speed.batching import over_envs
+from ppo_jax.speed.precision import using_precision
 from ppo_jax.speed.resets import reset_where
 
+PHYSICS = "float32"  # whatever the networks' precision
 WRAPPER_STREAM = 2**31  # beyond any that an environment splits off the same key
 
 
@@ -49,6 +51,14 @@ class Outcome(NamedTuple):
         return self.terminated | self.truncated
 
 
+class Sizes(NamedTuple):
+    """Of one environment, read from shapes."""
+
+    state_bytes: int = 0
+    reset_cost: int = 0  # see speed/resets.py
+    step_operations: int = 0
+
+
 class Task(Part):
     """An environment with its parameters and wrappers, as the agent meets it."""
 
@@ -58,7 +68,7 @@ class Task(Part):
     env_observations: Observations  # inside the wrappers
     observations: Observations
     actions: Actions
-    reset_cost: int = 0
+    sizes: Sizes = Sizes()
 
     @property
     def env(self) -> Any:
@@ -69,7 +79,8 @@ class Task(Part):
         return any(x.overrides("observation") or x.overrides("step") for x in self.wrappers)
 
     def reset(self, key: Array) -> Situation:
-        return self._begin(key, *self.adapter.reset(key, self.params))
+        with using_precision(PHYSICS):
+            return self._begin(key, *self.adapter.reset(key, self.params))
 
     def step_all(
         self, keys: Array, situations: Situation, samples: Array, restart: bool = True
@@ -79,9 +90,10 @@ class Task(Part):
         One whose episode ends begins the next, or without `restart` stays where it was.
         """
         step_keys, reset_keys = jnp.unstack(jax.vmap(jax.random.split)(keys), axis=1)
-        after, outcome, fresh = over_envs(self._advance)(step_keys, situations, samples)
+        with using_precision(PHYSICS):
+            after, outcome, fresh = over_envs(self._advance)(step_keys, situations, samples)
         if fresh is None and restart:
-            cost, reset = self.reset_cost, Task.reset
+            cost, reset = self.sizes.reset_cost, Task.reset
             return reset_where(outcome.ended, reset, cost, self, reset_keys, after), outcome
         instead = fresh if restart else situations
         return jax.tree.map(partial(jax.vmap(jnp.where), outcome.ended), instead, after), outcome

@@ -38,14 +38,18 @@ def check_device_name(device: str) -> None:
         raise InputError(f"The device must be one of {', '.join(DEVICES)}, not {device!r}.")
 
 
-def find_hardware(device: str) -> Hardware:
-    check_device_name(device)
+def wants_gpus(device: str) -> bool:
     # Slurm sets these only for a job or step that was given GPUs.
     slurm_gave_gpus = bool(os.environ.get("SLURM_JOB_GPUS") or os.environ.get("SLURM_STEP_GPUS"))
+    return device == "gpu" or (device == "auto" and slurm_gave_gpus)
+
+
+def find_hardware(device: str) -> Hardware:
+    check_device_name(device)
     devices = jax.local_devices(backend="cpu" if device == "cpu" else None)
     if devices[0].platform != "cpu":
         return Hardware(tuple(devices))
-    if device == "gpu" or (device == "auto" and slurm_gave_gpus):
+    if wants_gpus(device):
         asker = "A GPU was asked for" if device == "gpu" else "Slurm gave this job a GPU"
         raise InputError(
             f"{asker}, but JAX sees none. Install the cuda extra (pip install '.[cuda]') and check "

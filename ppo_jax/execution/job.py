@@ -34,9 +34,11 @@ class Job:
         self._ppos: dict[str, PPO] = {}
         self._origins: dict[str, dict[str, Any]] = {}
 
-        started, fresh = shard.unfinished(self.runs, self.contents)
+        started, fresh = shard.unfinished(plans, self.contents)
         stored = folder.layout(self.hardware.name)
-        kept, self.new_blocks = lay_out(fresh, self.ppo, self.program_key, stored, self.hardware)
+        kept, self.new_blocks = lay_out(
+            fresh, self.configs, self.ppo, self.program_key, stored, self.hardware
+        )
         self.blocks = [*started, *kept, *self.new_blocks]
         for run in self.runs_to_train:  # so that whatever is wrong shows before anything is written
             self.ppo(run.config)

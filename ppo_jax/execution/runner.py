@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ppo_jax.errors import InputError, RunError
 from ppo_jax.execution.cache import compilation_cache
+from ppo_jax.execution.devices import check_device_name, wants_gpus
 from ppo_jax.execution.job import Job
 from ppo_jax.execution.progress import Meter
 from ppo_jax.execution.trainer import Chunk
@@ -47,13 +48,19 @@ def resume(
 
 
 def job_for_sweep(
-    sweep: Sweep, out: PathLike | None, device: str, shard: str | tuple[int, int] | None
+    sweep: Sweep,
+    out: PathLike | None,
+    device: str,
+    shard: str | tuple[int, int] | None,
+    dry_run: bool = False,
 ) -> Job:
+    """A dry run is laid out for the CPU, since asking about a GPU would claim it."""
+    check_device_name(device)
     if shard is not None and out is None:
         raise InputError("Shards need --out, so that all of them write to one folder.")
-    share = Shard.read(shard)
+    share = Shard.read(shard, wants_gpus(device))
     folder, plan = plan_sweep(sweep, out)
-    return Job(folder, [plan], device, share)
+    return Job(folder, [plan], "cpu" if dry_run else device, share)
 
 
 def job_for_folder(
@@ -63,7 +70,7 @@ def job_for_folder(
     plans = [plan for plan in folder.plans() if plan_id in (None, plan.id)]
     if not plans:
         raise InputError(f"{folder.path} has no plan {plan_id}.")
-    return Job(folder, plans, device, Shard.read(shard))
+    return Job(folder, plans, device, Shard.read(shard, wants_gpus(device)))
 
 
 def execute(

@@ -1,5 +1,6 @@
 """Worker threads that take blocks from one queue, and share only compiled programs."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -11,10 +12,9 @@ import jax
 
 from ppo_jax.errors import DamagedFile, RunError
 from ppo_jax.execution.job import Job
-from ppo_jax.execution.layout import split
 from ppo_jax.execution.programs import forget_programs, program_for
 from ppo_jax.execution.trainer import Chunk, Stopped, TooWide, Trainer, padded
-from ppo_jax.results.blocks import EVERYTHING, Block, BlockRecord
+from ppo_jax.results.blocks import EVERYTHING, Block, BlockRecord, split
 from ppo_jax.settings.modes import in_modes
 
 TICK_SECONDS = 0.2
@@ -49,7 +49,7 @@ class Workers:
     def _work(self, device: jax.Device) -> None:
         while block := self._take():
             try:
-                with in_modes(self._job.modes(block.runs[0].config)):
+                with in_modes(self._job.modes(block.runs[0].config)), jax.default_device(device):
                     self._train(block, device)
             except Stopped:
                 return
@@ -77,7 +77,8 @@ class Workers:
         job = self._job
         origin = job.origin(block.runs[0].config)
         trainer = Trainer(block, job.ppos_of(block), device, job.folder, origin, self._stop)
-        if block in self._programs[:-1]:  # compile the next one while the cores wait for this one
+        # Compile the next one meanwhile, unless another device may get it.
+        if block in self._programs[:-1] and len({*job.hardware.workers}) == 1:
             following = self._programs[self._programs.index(block) + 1]
             with in_modes(job.modes(following.runs[0].config)):
                 program_for(padded(job.ppos_of(following), following.width), device)
@@ -90,13 +91,14 @@ class Workers:
                 f"A single run does not fit in the memory of {self._job.hardware.name}. "
                 "Lower num_envs, rollout_length or network.hidden, or raise num_minibatches."
             )
-        folder, width = self._job.folder, max(width, 1)
-        blocks = split(block.runs, width)
+        folder = self._job.folder
+        blocks = split(block.runs, math.ceil(len(block.runs) / max(width, 1)))
         for path in folder.checkpoints(block):
             with suppress(DamagedFile, FileNotFoundError):
                 record = BlockRecord.read(path, EVERYTHING)
-                for index, part in enumerate(blocks):
-                    rows = slice(index * width, (index + 1) * width)
+                for part in blocks:
+                    first = block.runs.index(part.runs[0])
+                    rows = slice(first, first + len(part.runs))
                     arrays = {name: array[rows] for name, array in record.arrays.items()}
                     outcomes = record.outcomes[rows]
                     folder.save_checkpoint(

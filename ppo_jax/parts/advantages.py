@@ -3,12 +3,12 @@
 from abc import abstractmethod
 
 import chex
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from ppo_jax.parts.records import Experience
 from ppo_jax.settings.part import Part
+from ppo_jax.speed.loops import linear_recurrence
 
 
 class Advantage(Part):
@@ -38,12 +38,7 @@ class GAE(Advantage):
 def discounted_sum(values: Array, decay: Array) -> Array:
     """x_t = values_t + decay_t x_{t+1}, from the last step backwards. All are [T, ...]."""
     chex.assert_equal_shape([values, decay])
-
-    def backwards(later: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
-        total = (now[0] + now[1] * later).astype(values.dtype)
-        return total, total
-
-    return jax.lax.scan(backwards, jnp.zeros_like(values[0]), (values, decay), reverse=True)[1]
+    return linear_recurrence(values, decay)
 
 
 BUILT_IN_ADVANTAGES = {"gae": GAE}

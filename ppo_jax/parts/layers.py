@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from ppo_jax.speed.products import convolution, product
+from ppo_jax.speed.products import affine, convolution
 from ppo_jax.speed.sparse import OnesAt
 
 HIDDEN_GAIN = math.sqrt(2)
@@ -25,7 +25,7 @@ class Dense(nn.Module):
         shape = (inputs.shape[-1], self.width)
         kernel = self.param("kernel", nn.initializers.orthogonal(self.gain), shape, jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, (self.width,), jnp.float32)
-        return product(inputs, kernel) + bias[None]
+        return affine(inputs, kernel, bias)
 
 
 class Convolution(nn.Module):
@@ -42,7 +42,7 @@ class Convolution(nn.Module):
         shape = (*window, images.shape[-1], self.channels)
         kernel = self.param("kernel", nn.initializers.orthogonal(HIDDEN_GAIN), shape, jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, (self.channels,), jnp.float32)
-        return convolution(images, kernel, self.stride) + bias[None, None, None]
+        return convolution(images, kernel, bias, self.stride)
 
 
 def flatten(observation: Any) -> Any:

@@ -73,6 +73,8 @@ def _unfair_comparisons(analysis: Analysis) -> Iterator[str]:
                 f"{env}: budgets are rounded down to whole rollouts, so its settings trained for "
                 f"{min(rounded):,} to {max(rounded):,} steps."
             )
+        if {"float32", "tf32"} <= {x.values.get("precision") for x in groups}:
+            yield f"{env}: runs that trained on a CPU did tf32 in float32, so there the two agree."
         alone = [
             x.phrase for x in groups if env in analysis.baselines and x not in analysis.baseline_of
         ]

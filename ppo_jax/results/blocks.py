@@ -1,6 +1,9 @@
 """Blocks: runs that train side by side, and what is stored of them."""
 
+import itertools
 import json
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -36,6 +39,12 @@ class Block:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Block":
         return cls(tuple(RunId(*run) for run in stored["runs"]), stored["width"])
+
+
+def split(runs: Sequence[RunId], count: int) -> list[Block]:
+    """In order, and as even as they can be. All have one width, so they share a program."""
+    ends = [math.ceil(len(runs) * part / count) for part in range(count + 1)]
+    return [Block(tuple(runs[start:end]), ends[1]) for start, end in itertools.pairwise(ends)]
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,18 @@ import jax
 
 from ppo_jax.settings.values import Value
 
-# The context that sets each option, and its usual values with the default first.
-OPTIONS: dict[str, tuple[Any, tuple[Any, ...]]] = {
-    "jax_enable_x64": (jax.enable_x64, (False,)),
-    "jax_default_matmul_precision": (jax.default_matmul_precision, (None, "float32", "highest")),
-    "jax_default_prng_impl": (jax.default_prng_impl, ("threefry2x32",)),
-    "jax_threefry_partitionable": (jax.threefry_partitionable, (True,)),
+# The context that sets each option, and its usual value.
+OPTIONS: dict[str, tuple[Any, Any]] = {
+    "jax_enable_x64": (jax.enable_x64, False),
+    "jax_default_prng_impl": (jax.default_prng_impl, "threefry2x32"),
+    "jax_threefry_partitionable": (jax.threefry_partitionable, True),
 }
 
 
 def current_modes() -> dict[str, Value]:
     """The options that are not as usual."""
     now = {name: getattr(jax.config, name) for name in OPTIONS}
-    return {name: value for name, value in now.items() if value not in OPTIONS[name][1]}
+    return {name: value for name, value in now.items() if value != OPTIONS[name][1]}
 
 
 @contextmanager
@@ -30,5 +29,5 @@ def in_modes(modes: Mapping[str, Value]) -> Iterator[None]:
     with ExitStack() as stack:
         for name, (context, usual) in OPTIONS.items():
             if modes.get(name) != now.get(name):
-                stack.enter_context(context(modes.get(name, usual[0])))
+                stack.enter_context(context(modes.get(name, usual)))
         yield

@@ -14,7 +14,7 @@ from ppo_jax.errors import DamagedFile, RunError
 from ppo_jax.results.files import SEALED, read_sealed
 from ppo_jax.results.folder import Contents, Folder
 from ppo_jax.results.plans import Plan
-from ppo_jax.sweeps.shards import shards_with_work
+from ppo_jax.sweeps.shards import Shard
 
 TIMEOUT_SECONDS = 30
 FORGOTTEN = "UNKNOWN"
@@ -51,7 +51,7 @@ class ArrayTask:
 
     name: str  # JOB_INDEX
     plan_id: str
-    shard: tuple[int, int]
+    shard: Shard
     log: Path
     state: str
     killed_by: int  # a signal, or 0
@@ -112,13 +112,13 @@ def tasks_with_work_left(
     for path in directory_of(folder).glob(SEALED):
         with suppress(DamagedFile):
             jobs.append(read_sealed(path))
-    runs = {plan.id: plan.runs for plan in plans} if jobs else {}
     latest = {}
     for job in sorted(jobs, key=lambda job: job["submitted"]):
-        left = shards_with_work(runs.get(job["plan"], []), job["of"], contents)
+        division = Shard(of=job["of"], for_gpus=job.get("for_gpus", False))
+        left = division.all_with_work([plan for plan in plans if plan.id == job["plan"]], contents)
         job_id = job["id"].splitlines()[-1].strip()  # format 1 kept a site's greeting with it
-        for shard in sorted({*job["shards"]} & {*left}):
-            latest[job["plan"], (shard, job["of"])] = job.get("cluster", ""), f"{job_id}_{shard}"
+        for shard in (shard for shard in left if shard.number in job["shards"]):
+            latest[job["plan"], shard] = job.get("cluster", ""), f"{job_id}_{shard.number}"
     by_cluster = defaultdict(set)
     for cluster, name in latest.values():
         by_cluster[cluster].add(name)

@@ -31,6 +31,10 @@ class Options:
     device: str
     report: bool
 
+    @property
+    def trains_on(self) -> str:
+        return "gpu" if _has_gpus(self) and self.device == "auto" else self.device
+
 
 def arguments(options: Options, folder: Folder, shards: Sequence[int]) -> list[str]:
     """For sbatch, each as one word."""
@@ -56,9 +60,8 @@ def arguments(options: Options, folder: Folder, shards: Sequence[int]) -> list[s
 
 def script(options: Options, folder: Folder, plan_id: str, shards: Sequence[int], of: int) -> str:
     directives = [*map(_directive, arguments(options, folder, shards))]
-    device = "gpu" if _has_gpus(options) and options.device == "auto" else options.device
     command = [sys.executable, "-m", "ppo_jax", "resume", str(folder.path.resolve())]
-    flags = ["--plan", plan_id, "--device", device, "--requeue"]
+    flags = ["--plan", plan_id, "--device", options.trains_on, "--requeue"]
     flags += [] if options.report else ["--no-report"]
     lines = [
         "#!/bin/bash",

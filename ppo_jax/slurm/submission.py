@@ -10,7 +10,7 @@ from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import write_derived_files
 from ppo_jax.results.plans import Plan
 from ppo_jax.slurm import queue, sbatch
-from ppo_jax.sweeps.shards import shards_with_work
+from ppo_jax.sweeps.shards import Shard
 
 # What --parsable prints, on a line of its own: the id, and perhaps the cluster.
 SUBMITTED = re.compile(r"(?m)^\s*(?:Submitted batch job )?(\d+)(?:(?:;| on cluster )(\S+))?\s*$")
@@ -25,13 +25,21 @@ class Submission:
         except queue.NoAnswer as error:
             raise RunError(f"{error} Nothing was submitted; try again later.") from None
         queued = [task.shard for task in tasks if task.is_active]
-        # Under another number of tasks, shards would overlap those that are still queued.
-        self._of = queued[0][1] if queued else min(options.tasks, len(plan.runs))
-        left = shards_with_work(plan.runs, self._of, contents)
-        self.shards = [shard for shard in left if (shard, self._of) not in queued]
+        asked = Shard(of=min(options.tasks, len(plan.runs)), for_gpus=options.trains_on == "gpu")
+        # Under another division, shards would overlap those that are still queued.
+        self._division = queued[0] if queued else asked
+        left = self._division.all_with_work([plan], contents)
+        self.shards = [shard.number for shard in left if shard not in queued]
+        if self.shards and self._division.for_gpus != asked.for_gpus:
+            raise InputError(
+                "Tasks of this sweep are still queued for another kind of device, which shares "
+                "the runs differently. Cancel them or let them end, and submit again."
+            )
 
     def script(self) -> str:
-        return sbatch.script(self._options, self.folder, self._plan.id, self.shards, self._of)
+        return sbatch.script(
+            self._options, self.folder, self._plan.id, self.shards, self._division.of
+        )
 
     def submit(self) -> str:
         """Returns the id of the job."""
@@ -55,6 +63,7 @@ class Submission:
                 f"{cause} It may be queued; look with squeue before you submit again."
             ) from None
         record = {"id": job, "cluster": cluster, "plan": self._plan.id, "shards": self.shards}
-        write_sealed(directory, {**record, "of": self._of, "submitted": time.time()})
+        record |= {"of": self._division.of, "for_gpus": self._division.for_gpus}
+        write_sealed(directory, {**record, "submitted": time.time()})
         write_text(directory / f"{job}.sbatch", script)
         return job

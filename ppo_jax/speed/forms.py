@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 
-CPU, PLAIN = "cpu", "plain"
+CPU, GPU, PLAIN = "cpu", "gpu", "plain"
 
+Result = TypeVar("Result")
 _form = jax.make_user_context(default_value=None)
 
 
@@ -24,6 +25,26 @@ def current_form() -> str:
 
 def on_cpu() -> bool:
     return current_form() == CPU
+
+
+def on_gpu() -> bool:
+    """Or on any other accelerator."""
+    return current_form() not in (CPU, PLAIN)
+
+
+def for_each_platform(function: Callable[[], Result]) -> Result:
+    """Calls `function` in the form for the platform that the program is later compiled for.
+
+    Under a user's own jit that is not known yet, so both forms are traced and JAX keeps one.
+    """
+    if _form.value:
+        return function()
+
+    def in_form(name: str) -> Result:
+        with using_form(name):
+            return function()
+
+    return jax.lax.platform_dependent(cpu=lambda: in_form(CPU), default=lambda: in_form(GPU))
 
 
 def gradient_with_aux(function: Callable[[Any], Any], params: Any) -> Any:

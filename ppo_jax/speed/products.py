@@ -1,4 +1,4 @@
-"""The products of dense and convolutional layers, in the forms that a CPU computes fastest."""
+"""The products of dense and convolutional layers, in the forms that each device does fastest."""
 
 import itertools
 
@@ -6,28 +6,39 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.speed.forms import on_cpu
+from ppo_jax.speed.forms import on_cpu, on_gpu
+from ppo_jax.speed.precision import bfloat16_product, is_bfloat16
 from ppo_jax.speed.sparse import OnesAt, sparse_product
 
 FEW = 8  # inputs or outputs
 _as_it_stands = jax.lax.optimization_barrier
 
 
-def product(inputs: Array | OnesAt, kernel: Array) -> Array:
-    """[batch, features] @ [features, width]"""
+def affine(inputs: Array | OnesAt, kernel: Array, bias: Array) -> Array:
+    """[batch, features] @ [features, width] + [width]"""
     if isinstance(inputs, OnesAt):
-        return sparse_product(inputs.indices, kernel)
-    return _cpu_product(inputs, kernel) if len(kernel) > FEW and on_cpu() else inputs @ kernel
+        return sparse_product(inputs.indices, kernel) + bias[None]
+    if on_gpu() and len(kernel) < FEW:  # the bias's gradient then comes with the kernel's
+        ones = jnp.pad(inputs, ((0, 0), (0, 1)), constant_values=1)
+        return _narrow_product(ones, jnp.concatenate([kernel, bias[None]]))
+    return product(inputs, kernel) + bias[None]
 
 
-def convolution(images: Array, kernel: Array, stride: int) -> Array:
-    """[batch, height, width, in] with [rows, columns, in, out], without padding."""
-    if not on_cpu():
-        layouts = "NHWC", "HWIO", "NHWC"
-        return jax.lax.conv_general_dilated(
-            images, kernel, (stride, stride), "VALID", dimension_numbers=layouts
-        )
-    # Inside a loop, XLA's own gradient of a convolution is tens of times slower than this.
+def product(inputs: Array, kernel: Array) -> Array:
+    """[batch, features] @ [features, width]"""
+    if on_gpu() and kernel.shape[1] <= FEW:
+        return _narrow_product(inputs, kernel)
+    if is_bfloat16():
+        return bfloat16_product(inputs, kernel)
+    return _cpu_product(inputs, kernel) if on_cpu() and len(kernel) > FEW else inputs @ kernel
+
+
+def convolution(images: Array, kernel: Array, bias: Array, stride: int) -> Array:
+    """[batch, height, width, in] with [rows, columns, in, out] and [out], without padding.
+
+    As one product. Inside a loop, a CPU's own gradient of a convolution is tens of times slower.
+    On a GPU, vmap over runs would make it a grouped convolution, whose gradient is slow too.
+    """
     rows, columns, _, outputs = kernel.shape
     height, width = images.shape[1] - rows + 1, images.shape[2] - columns + 1
     shifted = [
@@ -35,8 +46,31 @@ def convolution(images: Array, kernel: Array, stride: int) -> Array:
         for top, left in itertools.product(range(rows), range(columns))
     ]
     windows = jnp.concatenate(shifted, axis=-1)
-    flat = product(windows.reshape(-1, windows.shape[-1]), kernel.reshape(-1, outputs))
+    flat = affine(windows.reshape(-1, windows.shape[-1]), kernel.reshape(-1, outputs), bias)
     return flat.reshape(*windows.shape[:-1], outputs)
+
+
+def as_floats(stored: Array) -> Array:
+    """A GPU's products can read signed bytes as they are, which is a quarter of the traffic."""
+    if on_gpu() and stored.dtype == jnp.uint8:
+        return _as_it_stands((stored ^ 128).view(jnp.int8)).astype(jnp.float32) + 128
+    return stored.astype(jnp.float32)
+
+
+def _outer_products(left: Array, right: Array) -> Array:
+    """`left @ right` over a few terms. It fuses with the operations around it."""
+    first, *others = (left[:, i, None] * row[None] for i, row in enumerate(right))
+    return sum(others, start=first)
+
+
+@jax.custom_vjp
+def _narrow_product(inputs: Array, kernel: Array) -> Array:
+    return _outer_products(inputs, kernel) if len(kernel) <= FEW else inputs @ kernel
+
+
+def _narrow_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    inputs, kernel = saved
+    return _narrow_product(cotangent, kernel.T), inputs.T @ cotangent
 
 
 @jax.custom_vjp
@@ -44,7 +78,7 @@ def _cpu_product(inputs: Array, kernel: Array) -> Array:
     return inputs @ kernel
 
 
-def _backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+def _cpu_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     inputs, kernel = saved
     features, width = kernel.shape
     if width < features:  # XLA is up to seven times faster with the narrow side first
@@ -53,10 +87,8 @@ def _backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Arra
         for_kernel = _as_it_stands(_as_it_stands(inputs).T) @ cotangent
     if width > FEW:
         return cotangent @ kernel.T, for_kernel
-    # As a sum of outer products, it fuses into the gradient of the activation before it.
-    columns = _as_it_stands(kernel.T)
-    first, *others = (cotangent[:, i, None] * column[None] for i, column in enumerate(columns))
-    return sum(others, start=first), for_kernel
+    return _outer_products(cotangent, _as_it_stands(kernel.T)), for_kernel
 
 
-_cpu_product.defvjp(lambda inputs, kernel: (inputs @ kernel, (inputs, kernel)), _backward)
+_narrow_product.defvjp(lambda *given: (_narrow_product(*given), given), _narrow_backward)
+_cpu_product.defvjp(lambda *given: (_cpu_product(*given), given), _cpu_backward)

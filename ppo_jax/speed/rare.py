@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.speed.forms import PLAIN, current_form
+from ppo_jax.speed.forms import PLAIN, current_form, on_gpu
 
 
 def where_needed(
@@ -19,6 +19,10 @@ def where_needed(
     """
     if current_form() == PLAIN:
         return jnp.where(needed, jax.lax.map(function, inputs), otherwise)
+    if on_gpu():  # where a loop of unknown length would wait for the host at each turn
+        # After `otherwise` and not beside it, which would take twice the memory.
+        inputs, otherwise = jax.lax.optimization_barrier((inputs, otherwise))
+        return jnp.where(needed, jax.vmap(function)(inputs), otherwise)
     times, envs = jnp.arange(needed.shape[0])[:, None], jnp.arange(needed.shape[1])
 
     def take_first(carry: tuple[Array, Array]) -> tuple[Array, Array]:

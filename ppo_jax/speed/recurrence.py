@@ -7,6 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from ppo_jax.speed.forms import PLAIN, current_form
+from ppo_jax.speed.loops import scan
+from ppo_jax.speed.products import product
+
+UNROLL = 4
 
 # (inputs [..., gates * M], product [..., gates * M], memory [..., M]) -> the next memory [..., M].
 # Each unit may depend on its own gates and its own memory alone.
@@ -19,11 +23,11 @@ def _forward(
     def step(memory: Array, now: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
         from_input, start = now
         memory = jnp.where(start[:, None], 0.0, memory)
-        product = memory @ kernel
-        memory = gated(from_input, product + bias[None], memory)
-        return memory, (memory, product)
+        mixed = product(memory, kernel)
+        memory = gated(from_input, mixed + bias[None], memory)
+        return memory, (memory, mixed)
 
-    return jax.lax.scan(step, memory, (inputs, starts))[1]
+    return scan(step, memory, (inputs, starts), UNROLL)[1]
 
 
 def recur(
@@ -57,14 +61,14 @@ def _backward(gated: Gates, saved: tuple[Array, ...], cotangent: Array) -> tuple
     def step(later: Array, now: tuple[Array, ...]) -> tuple[Array, Array]:
         own, by_product, by_memory, start = now
         total = later + own
-        earlier = total * by_memory + (jnp.tile(total, gates) * by_product) @ transposed
+        earlier = total * by_memory + product(jnp.tile(total, gates) * by_product, transposed)
         return jnp.where(start[:, None], 0.0, earlier), total
 
     steps = cotangent, by_product, by_memory, starts
-    for_first, totals = jax.lax.scan(step, jnp.zeros_like(first), steps, reverse=True)
+    for_first, totals = scan(step, jnp.zeros_like(first), steps, UNROLL, reverse=True)
     totals = jnp.tile(totals, gates)
     for_product = (totals * by_product).reshape(-1, gates * size)
-    for_kernel = before.reshape(-1, size).T @ for_product
+    for_kernel = product(before.reshape(-1, size).T, for_product)
     return for_kernel, for_product.sum(0), totals * by_input, for_first, None
 
 

@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from ppo_jax.speed.loops import scan
+
 # Two items stay linked only if they meet the same swaps, which halves with every round.
 SPARE_ROUNDS = 10
 
@@ -24,7 +26,7 @@ def permutations(key: Array, count: int, size: int) -> Array:
         return jnp.where(heads, partners, positions), None
 
     start = jnp.tile(jnp.arange(size, dtype=jnp.uint32), (count, 1))
-    return jax.lax.scan(swap, start, (pivots % size, salts))[0]
+    return scan(swap, start, (pivots % size, salts), unroll=rounds)[0]
 
 
 def _scramble(bits: Array) -> Array:

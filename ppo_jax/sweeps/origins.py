@@ -11,7 +11,6 @@ from typing import Any
 
 import jax
 
-from ppo_jax.algorithm.networks import matmul_precision
 from ppo_jax.envs.suites import SUITES
 from ppo_jax.results.files import digest
 from ppo_jax.usercode.loader import file_digest
@@ -44,7 +43,6 @@ def of_training(
             **({package: metadata.version(package)} if package else {}),
         },
         "device": device.device_kind,
-        "matmul_precision": matmul_precision(),
     }
 
 

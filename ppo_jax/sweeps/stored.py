@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 from ppo_jax.config.ppo import PPO
 from ppo_jax.config.resolver import Resolver
@@ -61,16 +60,13 @@ class StoredRuns:
     @cached_property
     def _modes_of_format_1(self) -> dict[str, dict[str, Value]]:
         """It stored none, but a checkpoint shows those that it must go on in."""
-        contents, modes = self._contents or self._folder.contents(), {}
+        contents = self._contents or self._folder.contents()
+        modes: dict[str, dict[str, Value]] = {}
         for run, stored in contents.runs.items():
             if contents.status(run) == "unfinished" and run.config not in modes:
                 arrays = BlockRecord.read(stored.path, (STATE,)).arrays.values()
-                precision = stored.record.origins[-1]["matmul_precision"]
-                found: dict[str, Any] = {
-                    "jax_enable_x64": any(array.dtype.itemsize == 8 for array in arrays),
-                    "jax_default_matmul_precision": precision != "float32" and precision,
-                }
-                modes[run.config] = {name: value for name, value in found.items() if value}
+                is_wide = any(array.dtype.itemsize == 8 for array in arrays)
+                modes[run.config] = {"jax_enable_x64": True} if is_wide else {}
         return modes
 
 

@@ -1,0 +1,25 @@
+"""What every public function of the algorithm sets up before it computes."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ppo_jax.config.ppo import PPO
+from ppo_jax.speed.forms import for_each_platform
+from ppo_jax.speed.precision import using_precision
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def entry_point(function: Function) -> Function:
+    """Traces it, gradients included, at the run's precision and for the platform at hand."""
+
+    @functools.wraps(function)
+    def prepared(ppo: PPO, *arguments: Any, **named: Any) -> Any:
+        def at_precision() -> Any:
+            with using_precision(ppo.precision):
+                return function(ppo, *arguments, **named)
+
+        return for_each_platform(at_precision)
+
+    return prepared  # type: ignore[return-value]

@@ -1,0 +1,81 @@
+"""Loops that launch few kernels on a GPU, where a launch costs more than a small step does."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.extend import core
+from jax.flatten_util import ravel_pytree
+
+from ppo_jax.speed.forms import on_gpu
+
+OPERATIONS_A_TURN = 2_700
+
+Body = Callable[[Any, Any], tuple[Any, Any]]
+
+
+def scan(
+    body: Body, start: Any, rows: Any, unroll: int = 1, small: int = 0, reverse: bool = False
+) -> tuple[Any, Any]:
+    """`jax.lax.scan`.
+
+    A GPU does `unroll` steps a turn. It also joins the outputs of at most `small` numbers, since it
+    would store each with a kernel of its own.
+    """
+    if not on_gpu():
+        return jax.lax.scan(body, start, rows, reverse=reverse)
+    separate: Callable[[Any], Any]
+
+    def with_outputs_joined(carry: Any, row: Any) -> tuple[Any, Any]:
+        nonlocal separate
+        carry, outputs = body(carry, row)
+        joined, separate = _join(outputs, small)
+        return carry, joined
+
+    end, joined = jax.lax.scan(with_outputs_joined, start, rows, reverse=reverse, unroll=unroll)
+    return end, jax.vmap(separate)(joined)
+
+
+def steps_a_turn(operations: int) -> int:
+    """For `unroll`. Compilation takes longer with every copy of a step of that many operations."""
+    return min(max(OPERATIONS_A_TURN // max(operations, 1), 1), 4)
+
+
+def count_operations(program: core.Jaxpr) -> int:
+    inner = (core.jaxprs_in_params(equation.params) for equation in program.eqns)
+    return sum(max(sum(map(count_operations, bodies)), 1) for bodies in inner)
+
+
+def linear_recurrence(values: Array, decay: Array) -> Array:
+    """x_t = values_t + decay_t x_{t+1}, from the last step backwards. All are [T, ...]."""
+
+    def backwards(later: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        total = (now[0] + now[1] * later).astype(values.dtype)
+        return total, total
+
+    def both(later: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[Array, Array]:
+        return backwards(later[0], now)[0], now[1] * later[1]
+
+    if on_gpu():
+        return jax.lax.associative_scan(both, (values, decay), reverse=True)[0]
+    return jax.lax.scan(backwards, jnp.zeros_like(values[0]), (values, decay), reverse=True)[1]
+
+
+def _join(tree: Any, small: int) -> tuple[Any, Callable[[Any], Any]]:
+    leaves, structure = jax.tree.flatten(tree)
+    rest = dict(enumerate(leaves))
+
+    def take(*dtypes: Any) -> dict[int, Array]:
+        chosen = [i for i, x in rest.items() if 0 < x.size <= small and x.dtype in dtypes]
+        return {i: rest.pop(i) for i in chosen}
+
+    floats, to_floats = ravel_pytree(take(jnp.float32))
+    integers, to_integers = ravel_pytree(take(jnp.int32, jnp.bool))
+
+    def separate(joined: Any) -> Any:
+        by_place = to_floats(joined[0]) | to_integers(joined[1]) | joined[2]
+        return jax.tree.unflatten(structure, [by_place[i] for i in range(len(leaves))])
+
+    return (floats, integers, rest), separate
