@@ -281,7 +281,7 @@ def test_jaxs_modes_are_part_of_a_run_and_64_bits_are_kept(tmp_path):
     assert len(job_for_sweep(far, tmp_path, "auto", None).runs_to_train) == 1
     with jax.default_matmul_precision("highest"):
         Folder(tmp_path).add_plans([make_plan(far, Folder(tmp_path))])
-    assert ppo_jax.load(tmp_path).axes == ["jax_enable_x64", "precision"]
+    assert ppo_jax.load(tmp_path).axes == ["precision", "jax_enable_x64"]
 
 
 def test_another_generator_trains(tmp_path):
