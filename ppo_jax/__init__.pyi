@@ -22,6 +22,9 @@ from .envs.wrappers import Wrapper as Wrapper
 from .errors import InputError as InputError
 from .errors import RunError as RunError
 from .execution.debugging import debug as debug
+from .execution.follow_ups import confirm as confirm
+from .execution.follow_ups import evaluate_folder as evaluate_folder
+from .execution.follow_ups import tune as tune
 from .execution.runner import resume as resume
 from .execution.runner import run as run
 from .parts.advantages import GAE as GAE

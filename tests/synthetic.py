@@ -10,6 +10,7 @@ import ppo_jax
 from ppo_jax.results.blocks import Block, BlockRecord
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.plans import Config, Plan, RunId
+from ppo_jax.sweeps.origins import now
 
 COLUMNS = ["episode_return", "entropy_bits", "approx_kl", "clip_fraction", "deterministic_share"]
 COLUMNS += ["action_probability_0", "action_probability_1"]
@@ -28,11 +29,20 @@ def write_configs(path, configs, score, seeds=10):
     configs = [replace(x, settings={"total_steps": 1000 * POINTS, **x.settings}) for x in configs]
     git = {"git_commit": None, "git_dirty": False}
     folder, by_env = Folder(path), {config.env: range(seeds) for config in configs}
-    folder.add_plans([Plan(configs, by_env, {}, [], "ppo-jax run <x>", "", git)])
-    for config in configs:
-        settings = {"env": config.env, **config.settings}
-        store(folder, config, {seed: score(settings, seed) for seed in range(seeds)})
-    return ppo_jax.load(path)
+    folder.add_plans([Plan(configs, by_env, {}, [], "ppo-jax run <x>", now(), git)])
+    return fill(folder, score)
+
+
+def fill(folder, score):
+    """Gives a score to each planned run that has none."""
+    stored = folder.contents().runs
+    for plan in folder.plans():
+        for config in plan.configs:
+            settings = {"env": config.env, **config.settings}
+            seeds = [seed for seed in plan.seeds_of(config) if (config.id, seed) not in stored]
+            store(folder, config, {seed: score(settings, seed) for seed in seeds})
+            stored |= dict.fromkeys((config.id, seed) for seed in seeds)
+    return ppo_jax.load(folder.path)
 
 
 def store(folder, config, scores):

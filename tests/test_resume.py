@@ -94,6 +94,7 @@ def test_keyboard_interrupt_saves_and_propagates(undisturbed, tmp_path):
             _thread.interrupt_main()
         time.sleep(0.1)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with pytest.raises(KeyboardInterrupt):
         execute(job_for_sweep(LONG, tmp_path, "auto", None), False, None, [press])
     assert 0 < ppo_jax.load(tmp_path).runs["steps"].sum() < 6 * STEPS

@@ -1,7 +1,6 @@
 import pytest
 
 import ppo_jax
-from ppo_jax.statistics.groups import Score
 from ppo_jax.sweeps.planning import make_plan
 from ppo_jax.sweeps.tuning import Search
 from tests import synthetic
@@ -21,7 +20,7 @@ def test_tune_finds_a_good_setting_checks_it_afresh_and_resumes(cli):
     assert not {*fresh.runs["seed"]} & {*ppo_jax.load("a").runs["seed"]}
 
     again = cli(*command)
-    assert again.out == outcome.out and again.err.count("Training 0 of") == 3
+    assert again.out == outcome.out and again.err.count("Training 0 of") == 5
 
 
 def tune(cli, *arguments, **settings):
@@ -41,11 +40,14 @@ def search(tmp_path):
     def train(folder, plan):
         folder.add_plans([plan])
         for config in plan.configs:
-            synthetic.store(folder, config, dict.fromkeys(plan.seeds[config.env], 30.0))
+            new = [
+                x for x in plan.seeds[config.env] if (config.id, x) not in folder.contents().runs
+            ]
+            synthetic.store(folder, config, dict.fromkeys(new, 100 * config.settings["gamma"]))
         return ppo_jax.load(folder.path)
 
-    def find(grid, trials, **settings):
-        winner = Search(sweep(grid, 2, **settings), tmp_path, Score(), train).run(trials, 3, 2)
+    def find(grid, trials, early_stop=False, **settings):
+        winner = Search(sweep(grid, 2, **settings), tmp_path, train).run(trials, 3, 2, early_stop)
         return winner, ppo_jax.load(tmp_path).runs
 
     return find
@@ -67,3 +69,15 @@ def test_every_combination_is_tried_once(search, trials):
 def test_run_accepts_the_winners_file(search, loss):
     winner, _ = search({"gamma": [0.8, 0.9]}, 2, loss=loss)
     assert make_plan(ppo_jax.Sweep.from_file(winner.file)).configs[0].settings["loss"] == loss
+
+
+def test_only_the_best_third_gets_all_its_seeds(search):
+    winner, runs = search({"gamma": "uniform(0.5,1)"}, 3, early_stop=True)
+    seeds = runs.groupby("gamma").size()
+    assert seeds.tolist() == [1, 1, 2]
+    assert ppo_jax.Sweep.from_file(winner.file).settings["gamma"] == seeds.index[-1]
+
+
+def test_a_score_that_no_run_would_have_is_refused_before_training(cli, tmp_path):
+    outcome = tune(cli, "gamma=0.8,0.9", "--column", "aprox_kl", "--lower-is-better")
+    assert outcome.code == 2 and "approx_kl" in outcome.err and not (tmp_path / "a").exists()

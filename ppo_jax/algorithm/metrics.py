@@ -132,3 +132,22 @@ def _checked_names(ppo: PPO, custom: dict[str, Array]) -> dict[str, Array]:
                 "a setting. Give it another."
             )
     return custom
+
+
+def logged(metrics: Metrics) -> dict[str, Array]:
+    """Those that go into the curves, by name."""
+    names = (
+        x.name
+        for x in dataclasses.fields(metrics)
+        if x.name not in ("diverged", "diverged_in", "custom")
+    )
+    named = {name: getattr(metrics, name) for name in names} | metrics.custom
+    return {name: leaf for name, leaf in named.items() if leaf is not None}
+
+
+def columns_of(metrics: Metrics) -> list[str]:
+    return [
+        f"{name}_{index}" if leaf.shape else name
+        for name, leaf in logged(metrics).items()
+        for index in range(leaf.size)
+    ]

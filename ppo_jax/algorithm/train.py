@@ -4,6 +4,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from ppo_jax.algorithm import extending, normalize
@@ -12,7 +13,7 @@ from ppo_jax.algorithm.entry import entry_point
 from ppo_jax.algorithm.metrics import entropy_level, measure, with_weights_checked
 from ppo_jax.algorithm.networks import initial_weights
 from ppo_jax.algorithm.policy import policy_at
-from ppo_jax.algorithm.records import Actors, Learner, Metrics, Rollout, Stage, TrainState
+from ppo_jax.algorithm.records import Actors, Learner, Metrics, Rollout, Stage, TrainState, Weights
 from ppo_jax.algorithm.rollout import collect, initial_actors
 from ppo_jax.algorithm.update import initial_optimizer, update
 from ppo_jax.config.ppo import PPO
@@ -25,10 +26,20 @@ from ppo_jax.speed.keys import INIT_STREAM, stream
 @jax.jit
 @entry_point
 @run_by_run
-def init(ppo: PPO, key: Array) -> TrainState:
-    """The state before the first update. All of a run's randomness comes from `key`."""
+def init(ppo: PPO, key: Array, weights: Weights | None = None) -> TrainState:
+    """The state before the first update.
+
+    Args:
+        ppo: The run's settings.
+        key: All of the run's randomness comes from it. A sweep's seed N is `jax.random.key(N)`.
+        weights: A policy to start from, such as `load_policy(...).weights`.
+
+    Returns:
+        The state for `step` and `train`.
+    """
     weights_key, env_key, extension_key = jax.random.split(stream(key, INIT_STREAM), 3)
-    weights = initial_weights(ppo, weights_key)
+    diverged = jnp.bool(0) if weights is None else ~jnp.isfinite(optax.tree.norm(weights.params))
+    weights = initial_weights(ppo, weights_key) if weights is None else weights
     learner = Learner(
         weights=weights,
         optimizer=initial_optimizer(ppo, weights.params),
@@ -37,7 +48,7 @@ def init(ppo: PPO, key: Array) -> TrainState:
         extensions=extending.initial_extensions(ppo, weights, extension_key),
     )
     actors = initial_actors(ppo, jax.random.split(env_key, ppo.num_envs))
-    return TrainState(strongly_typed(learner), actors, key, jnp.int32(0), jnp.bool(0))
+    return TrainState(strongly_typed(learner), actors, key, jnp.int32(0), diverged)
 
 
 @partial(jax.jit, static_argnames="num_updates")

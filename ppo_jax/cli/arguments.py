@@ -27,10 +27,28 @@ def read_sweep(words: Sequence[str], default_seeds: int = 1, **options: Any) -> 
     make = Sweep.from_file if targets[0].lower().endswith(".toml") else Sweep
     sweep = make(targets[0], seeds=default_seeds)
     given = {name: value for name, value in options.items() if value is not None}
-    flags = [word for name, x in given.items() for word in (f"--{name.replace('_', '-')}", x)]
+    flags = [word for name, value in given.items() for word in _flag(name, value)]
     command = shlex.join(["ppo-jax", "run", *words, *flags])
     sweep = sweep.without([*axes, *given])
+    if "seeds" in given and not replace(sweep, **given).has_auto_seeds:
+        sweep = replace(sweep, max_seeds=None)  # a file's own goes with its seeds
     return replace(sweep, grid={**sweep.grid, **axes}, command=command, **given)
+
+
+def _flag(name: str, value: Any) -> list[str]:
+    if name == "lower_is_better":
+        return ["--lower-is-better" if value else "--higher-is-better"]
+    return [f"--{name.replace('_', '-')}", str(value)]
+
+
+def read_evaluation(words: Sequence[str]) -> tuple[str, dict[str, list[str]]]:
+    """The folder, and the values of each setting."""
+    targets, grid = read_words(words[1:])
+    if targets:
+        raise InputError(
+            f"Name one results folder, and then settings as name=value; not {targets[0]}."
+        )
+    return words[0], grid
 
 
 def read_words(words: Sequence[str]) -> tuple[list[str], dict[str, list[str]]]:

@@ -7,8 +7,9 @@ from typing import Annotated
 from typer import Option
 
 from ppo_jax.cli import options
-from ppo_jax.cli.arguments import read_sweep
+from ppo_jax.cli.arguments import read_evaluation, read_sweep
 from ppo_jax.cli.terminal import counted, print_table, say, tell
+from ppo_jax.errors import InputError
 
 STATES = ["done", "running", "unfinished", "diverged"]
 
@@ -16,10 +17,18 @@ STATES = ["done", "running", "unfinished", "diverged"]
 def submit(
     words: options.Words,
     seeds: options.Seeds = None,
+    max_seeds: options.MaxSeeds = None,
     first_seed: options.FirstSeed = None,
     out: options.Out = None,
     preset: options.Preset = None,
     samples: options.Samples = None,
+    baseline: options.Baseline = None,
+    column: options.Column = None,
+    margin: options.Margin = None,
+    lower_is_better: options.LowerIsBetter = None,
+    evaluate: Annotated[
+        bool, Option("--evaluate", help="Take a results folder and settings, as `evaluate` does.")
+    ] = False,
     tasks: Annotated[int, Option(metavar="N", min=1, help="Tasks of the job array.")] = 1,
     partition: Annotated[str | None, Option(metavar="NAME")] = None,
     gpus: Annotated[str, Option(metavar="[TYPE:]N", help="GPUs for each task.")] = "0",
@@ -37,18 +46,37 @@ def submit(
     report: options.Report = True,
 ) -> None:
     """Submit a sweep to Slurm as a job array. Submitting again runs what is unfinished."""
-    options.keep_off_gpus()
+    options.load_jax()
     from ppo_jax.execution.devices import check_device_name
     from ppo_jax.slurm.sbatch import Options
     from ppo_jax.slurm.submission import Submission
+    from ppo_jax.sweeps.evaluation import plan_evaluation
     from ppo_jax.sweeps.planning import plan_sweep
+    from ppo_jax.sweeps.rounds import current_round
 
-    sweep = read_sweep(words, seeds=seeds, first_seed=first_seed, preset=preset, samples=samples)
     check_device_name(device)
+    asked = options.given(
+        seeds=seeds,
+        max_seeds=max_seeds,
+        first_seed=first_seed,
+        preset=preset,
+        samples=samples,
+        baseline=baseline,
+        column=column,
+        margin=margin,
+        lower_is_better=lower_is_better,
+    )
+    if evaluate and asked:
+        raise InputError(f"--evaluate takes no --{next(iter(asked)).replace('_', '-')}.")
+    planned = (
+        plan_evaluation(*read_evaluation(words), out)
+        if evaluate
+        else plan_sweep(read_sweep(words, **asked), out)
+    )
     chosen = Options(
         tasks, partition, gpus, cpus, time, account, setup or [], sbatch or [], device, report
     )
-    submission = Submission(*plan_sweep(sweep, out), chosen)
+    submission = Submission(planned[0], current_round(*planned), chosen)
     folder = shlex.quote(str(submission.folder.path))
     if not submission.shards:
         say(f"Nothing to submit: all runs are finished or queued. See: ppo-jax status {folder}")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ppo_jax.cli.options import keep_off_gpus
+from ppo_jax.cli.options import load_jax
 from ppo_jax.cli.terminal import print_table
 
 Env = Annotated[str | None, Argument(help="Show this environment's own settings and preset.")]
@@ -12,7 +12,7 @@ Env = Annotated[str | None, Argument(help="Show this environment's own settings 
 
 def envs(suite: Annotated[str | None, Argument(help="List this suite's tasks.")] = None) -> None:
     """List the environments."""
-    keep_off_gpus()
+    load_jax()
     from ppo_jax.envs.suites import SUITES, task_names
 
     if suite:
@@ -44,17 +44,21 @@ def settings(
     markdown: Annotated[bool, Option("--markdown", help="As the table of the manual.")] = False,
 ) -> None:
     """List the settings, with defaults and meanings."""
-    keep_off_gpus()
+    load_jax()
     from ppo_jax.config.ppo import PPO
     from ppo_jax.config.resolver import Resolver
+    from ppo_jax.config.usage import built_in_settings
     from ppo_jax.settings.values import show
+    from ppo_jax.sweeps.transfer import SETTING
 
     resolver = Resolver(PPO.settings())
     resolved = resolver.resolve(env, {}) if env else None
     values = {**resolved.settings, **resolved.env_defaults} if resolved else {}
     rows = []
-    for name, (setting, choices) in resolver.built_in_settings().items():
-        part = resolver.core[name.partition(".")[0]]
+    for name, (setting, choices) in built_in_settings(
+        resolver.core | {SETTING.name: SETTING}
+    ).items():
+        part = resolver.core.get(name.partition(".")[0], setting)
         is_common = part.name == name or len(choices) == len(part.choices or ()) > 1
         only = "" if is_common else f" For {part.name}={' or '.join(choices)}."
         rows.append(

@@ -26,6 +26,7 @@ for command in (
     cluster.status,
     reading.report,
     training.confirm,
+    training.evaluate,
     reading.export,
     reading.watch,
     training.tune,

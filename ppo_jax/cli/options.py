@@ -1,9 +1,11 @@
 """The options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from ppo_jax.cli.deferred import without_plotting_imports
 
 Words = Annotated[
     list[str],
@@ -27,7 +29,11 @@ def _count(help: str) -> object:
     return Option(metavar="N", help=help)
 
 
-Seeds = Annotated[str | None, _count("Seeds for each setting.  [default: 1]")]
+Seeds = Annotated[
+    str | None,
+    Option(metavar="N|auto", help="For each setting; auto stops at its verdict.  [default: 1]"),
+]
+MaxSeeds = Annotated[str | None, _count("The most that --seeds auto gives.  [default: 60]")]
 FirstSeed = Annotated[str | None, _count("The first seed.  [default: 0]")]
 Samples = Annotated[str | None, _count("Points to draw from ranges like log(1e-4,1e-2).")]
 Preset = Annotated[str | None, Option(metavar="auto|none", help="Whether to use presets.")]
@@ -44,7 +50,18 @@ Baseline = Annotated[
     str | None,
     Option(metavar="name=value", help="What to compare with.  [default: c_entropy=0 if swept]"),
 ]
-Column = Annotated[str, Option(metavar="NAME", help="The column of runs.csv to judge by.")]
+Column = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The score: a column of runs.csv or of the curves, area, or steps_to_N.  "
+        "[default: eval_return]",
+    ),
+]
+Outside = Annotated[
+    list[Path] | None,
+    Option("--with", metavar="FILE.csv", help="Another codebase's environment, method and score."),
+]
 Margin = Annotated[
     float | None, Option(help="A difference too small to matter.  [default: 5% of the range]")
 ]
@@ -58,10 +75,15 @@ LowerIsBetter = Annotated[
 ]
 
 
-def keep_off_gpus(device: str = "cpu") -> None:
-    """Unless `device` may be one. Importing gymnax is enough to claim most of a card's memory."""
-    if device == "cpu":
-        import jax
+def given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
-        # Not through the environment, which Slurm's tasks would inherit.
+
+def load_jax(device: str = "cpu") -> None:
+    """Keeps it off the GPUs unless `device` may be one: importing gymnax claims most of a card."""
+    import jax
+
+    if device == "cpu":  # not through the environment, which Slurm's tasks would inherit
         jax.config.update("jax_platforms", "cpu")
+    with without_plotting_imports():
+        import gymnax  # noqa: F401

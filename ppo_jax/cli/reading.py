@@ -2,17 +2,14 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from ppo_jax.cli import options
 from ppo_jax.cli.arguments import read_words
 from ppo_jax.cli.terminal import print_analysis, say
 from ppo_jax.errors import InputError
-
-if TYPE_CHECKING:
-    from ppo_jax.statistics.analysis import Analysis
 
 
 class Format(StrEnum):
@@ -24,19 +21,26 @@ class Format(StrEnum):
 
 
 def report(
-    directory: options.Directory,
+    directories: Annotated[list[Path], Argument(metavar="DIR...", help="Results folders.")],
     baseline: options.Baseline = None,
-    column: options.Column = "eval_return",
+    column: options.Column = None,
     margin: options.Margin = None,
     lower_is_better: options.LowerIsBetter = None,
+    outside: options.Outside = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to write.  [default: the first]")
+    ] = None,
 ) -> None:
-    """Print the verdicts and write DIR/report.html."""
+    """Print the verdicts, and write report.html and table.tex."""
+    from ppo_jax.reporting.page import write_report
     from ppo_jax.results.load import Results
     from ppo_jax.statistics.analysis import Analysis
 
-    conclude(
-        Analysis(Results(directory), baseline, column, margin, lower_is_better), with_report=True
+    judging = options.given(
+        baseline=baseline, column=column, margin=margin, lower_is_better=lower_is_better
     )
+    print_analysis(analysis := Analysis(Results(*directories), **judging, outside=outside))
+    announce_report(*write_report(analysis, out))
 
 
 def export(
@@ -47,7 +51,7 @@ def export(
     ] = None,
     project: Annotated[str, Option(help="For Weights & Biases.")] = "ppo_jax",
     baseline: options.Baseline = None,
-    column: options.Column = "eval_return",
+    column: options.Column = None,
     margin: options.Margin = None,
     lower_is_better: options.LowerIsBetter = None,
 ) -> None:
@@ -55,10 +59,10 @@ def export(
     from ppo_jax.results import trackers
     from ppo_jax.results.files import write_text
     from ppo_jax.results.load import load
-    from ppo_jax.results.tables import write_csv
+    from ppo_jax.results.spreadsheets import write_csv
 
     results, chosen = load(directory), _read_choice(choice)
-    runs = results.find(**chosen)
+    runs = results.find(**{name: x for name, x in chosen.items() if name != "at_step"})
     for kind in to or [Format.csv, Format.latex]:
         if kind == Format.csv:
             curves = results.curves()
@@ -67,10 +71,10 @@ def export(
             from ppo_jax.reporting.latex import latex_table
             from ppo_jax.statistics.analysis import Analysis
 
-            analysis = Analysis(results, baseline, column, margin, lower_is_better)
+            analysis = Analysis(results, baseline, column or "eval_return", margin, lower_is_better)
             write_text(path := directory / "table.tex", latex_table(analysis))
         elif kind == Format.policy:
-            options.keep_off_gpus()
+            options.load_jax()
             from ppo_jax.policies.trained import load_policy
 
             policy = load_policy(results, **chosen)
@@ -93,7 +97,7 @@ def watch(
     frames: Annotated[int, Option(metavar="N", min=1, max=5000, help="At most.")] = 200,
 ) -> None:
     """Write a GIF of one episode of a trained policy."""
-    options.keep_off_gpus()
+    options.load_jax()
     from ppo_jax.policies.gif import write_gif
     from ppo_jax.policies.trained import load_policy
 
@@ -102,21 +106,7 @@ def watch(
     print(path)
 
 
-def conclude(analysis: "Analysis", with_report: bool) -> None:
-    print_analysis(analysis)
-    if with_report:
-        save_report(analysis)
-    else:
-        from ppo_jax.reporting.cautions import about_the_runs
-
-        for text in about_the_runs(analysis):
-            say(f"Note: {text}")
-
-
-def save_report(analysis: "Analysis") -> None:
-    from ppo_jax.reporting.page import write_report
-
-    path, warnings = write_report(analysis)
+def announce_report(path: Path, warnings: list[str]) -> None:
     for text in warnings:
         say(f"Note: {text}")
     print(f"Report: {path}")

@@ -124,6 +124,10 @@ class PPO(Part):
     eval_episodes: int = setting(
         64, "Whole episodes that score the final policy.", at_least=1, at_most=1_000_000
     )
+    eval_every: int = setting(0, "Steps between a sweep's evaluations; 0 is never.", at_least=0)
+    keep_every: int = setting(
+        0, "Steps between the policies that it keeps; 0 is never.", at_least=0
+    )
 
     @classmethod
     def for_env(cls, env: Any, /, *, preset: str | None = "auto", **settings: Any) -> Self:
@@ -135,7 +139,7 @@ class PPO(Part):
         tracers = {name: x for name, x in settings.items() if isinstance(x, jax.core.Tracer)}
         resolver = Resolver(cls.settings(), preset)
         resolved = resolver.resolve(env, {k: v for k, v in settings.items() if k not in tracers})
-        resolver.check_all_used()
+        resolver.usage.check()
         return cls.from_resolved(resolved).replace(**tracers)
 
     @classmethod

@@ -8,6 +8,7 @@ from typing import Any
 
 from ppo_jax.config.defaults import Defaults, earlier
 from ppo_jax.config.members import Member, members_of
+from ppo_jax.config.usage import Usage
 from ppo_jax.envs.actions import Continuous
 from ppo_jax.envs.catalog import constructor_of, registered_name
 from ppo_jax.envs.factory import PREFIX, TaskFactory
@@ -15,10 +16,10 @@ from ppo_jax.envs.format_1 import Format1TaskFactory
 from ppo_jax.envs.suites import SuiteConstructor
 from ppo_jax.envs.task import Task
 from ppo_jax.errors import InputError, did_you_mean
-from ppo_jax.settings.declare import Setting, settings_of
-from ppo_jax.settings.names import canonical_setting, unknown_setting
+from ppo_jax.settings.declare import Setting
+from ppo_jax.settings.names import canonical_setting
 from ppo_jax.settings.part import Part, short_name
-from ppo_jax.settings.values import Value, is_reference, show
+from ppo_jax.settings.values import Value, is_reference
 from ppo_jax.speed.precision import asked_of_jax
 from ppo_jax.usercode.fingerprint import is_users_object
 from ppo_jax.usercode.loader import Loader
@@ -55,6 +56,7 @@ class Resolver:
         stored_defaults: The `defaults.used` of the folder's earlier requests.
         loader: Finds the user's classes and their versions. Without it, a class that is passed is
             used as it is.
+        stored_code: The digests of the classes that are to be taken from the loader's copies.
     """
 
     def __init__(
@@ -63,20 +65,24 @@ class Resolver:
         preset: str | None = "auto",
         stored_defaults: Mapping[str, Mapping[str, Any]] | None = None,
         loader: Loader | None = None,
+        stored_code: Mapping[str, str] | None = None,
     ) -> None:
-        self.core, self.defaults = core, Defaults(preset, stored_defaults or {})
+        self.core, self.defaults = dict(core), Defaults(preset, stored_defaults or {})
         self._loader = loader or Loader(tracks_objects=False)
-        self._given: dict[str, tuple[Any, dict[str, Value]]] = {}  # with a run's settings
-        self._used: set[str] = set()
-        self._idle: dict[str, str] = {}  # with the reason
+        self.usage, self._stored_code = Usage(core), stored_code or {}
         self._objects: dict[str, TaskFactory] = {}
         self._versions: dict[str, tuple[Any, str]] = {}
 
-    def resolve(self, env: Any, given: Mapping[str, Any]) -> Resolved:
-        """Settings of parts that this run lacks are left out; see `check_all_used`."""
+    def resolve(
+        self, env: Any, given: Mapping[str, Any], inherited: Mapping[str, Any] | None = None
+    ) -> Resolved:
+        """Settings of parts that this run lacks are left out; see `usage`.
+
+        `inherited` ones count as given, but need not be of use.
+        """
         name, code = self.env_name(env), dict[str, str]()
         given = self._as_text({canonical_setting(key): value for key, value in given.items()})
-        given = asked_of_jax() | given
+        asked, given = given, {**asked_of_jax(), **(inherited or {}), **given}
 
         def load(reference: str) -> Any:
             cls, code[reference] = self._current(reference, reference == name)
@@ -105,7 +111,7 @@ class Resolver:
         fields = self._fields(factory, members, settings)
         rollout = fields["num_envs"] * fields["rollout_length"]
         settings["total_steps"] = fields["total_steps"] // rollout * rollout
-        self._note_use(given, settings, fields, members, factory)
+        self.usage.note(asked, settings, fields, members, factory.settings)
         declared = [*core.values(), *(x for member in members for x in member.declared.values())]
         return Resolved(
             env=name,
@@ -136,7 +142,7 @@ class Resolver:
         if isinstance(env, type):
             return self._loader.name(env)
         if isinstance(env, str):
-            if is_reference(env):
+            if is_reference(env) or env in self._stored_code:
                 return env.strip()
             name = registered_name(env.strip())
             if _is_users(constructor_of(name)):  # by gymnax.register
@@ -150,32 +156,6 @@ class Resolver:
         name = str(getattr(env, "name", type(env).__name__))
         self._objects[name] = TaskFactory(name, env, {})
         return name
-
-    def check_all_used(self) -> None:
-        """Refuse a setting that the user gave and no run has a use for."""
-        for name, (value, settings) in self._given.items():
-            if name in self._used:
-                continue
-            built_in = self.built_in_settings()
-            if name in self._idle:
-                raise InputError(f"{name} would do nothing: {self._idle[name]}.")
-            if name in built_in:
-                choices = " or ".join(built_in[name][1])
-                raise InputError(
-                    f"{name} would do nothing: no run has {name.split('.')[0]}={choices}."
-                )
-            raise InputError(unknown_setting(name, value, settings, built_in.keys() | self._used))
-
-    def built_in_settings(self) -> dict[str, tuple[Setting, list[str]]]:
-        """Every setting but `env.NAME`, with the choices that have it if it belongs to a part."""
-        found: dict[str, tuple[Setting, list[str]]] = {}
-        for name, declared in self.core.items():
-            found[name] = (declared, [])
-            for choice, cls in (declared.choices or {}).items() if declared.is_part else ():
-                for field, inner in settings_of(cls).items():
-                    inner = dataclasses.replace(inner, name=f"{name}.{field}")
-                    found.setdefault(inner.name, (inner, []))[1].append(show(choice))
-        return found
 
     def _as_text(self, given: dict[str, Any]) -> dict[str, Any]:
         """Parts that were passed as classes or objects, by their names and settings."""
@@ -195,6 +175,8 @@ class Resolver:
         return given | fields
 
     def _current(self, reference: str, is_env: bool) -> tuple[Any, str]:
+        if digest := self._stored_code.get(reference):
+            return self._loader.stored(reference, digest), digest
         if reference not in self._versions:
             cls, digest, _ = self._loader.current(reference)
             if self._loader.is_as_in_format_1(reference) and (
@@ -281,38 +263,6 @@ class Resolver:
                 factory.check_has_effect(name, value)
                 changes[name] = value
         return changes
-
-    def _note_use(
-        self,
-        given: Mapping[str, Any],
-        settings: dict[str, Value],
-        fields: Mapping[str, Any],
-        members: list[Member],
-        factory: TaskFactory,
-    ) -> None:
-        idle = idle_settings(fields)
-        for member in members:
-            for field in {x.name for x in dataclasses.fields(member.cls)} - member.declared.keys():
-                idle[f"{member.setting}.{field}"] = (
-                    "only a float, int, bool or str can be a setting"
-                )
-        long_names = {member.long_name(field) for member in members for field in member.declared}
-        self._given |= {name: (value, settings) for name, value in given.items()}
-        self._used |= (settings.keys() | factory.settings.keys() | long_names) - idle.keys()
-        self._idle |= idle
-
-
-def idle_settings(fields: Mapping[str, Any]) -> dict[str, str]:
-    """Settings that have no effect on training, given the others, and why."""
-    idle, loss = {}, fields["loss"]
-    ignores_clip = not loss.uses_clip_eps and all(
-        loss.vouches("uses_clip_eps", method) for method in ("__call__", "value_loss")
-    )
-    if ignores_clip and not fields["clip_value"] and not fields["extension"]:
-        idle["clip_eps"] = "no run has a loss that uses it"
-    if not isinstance(fields["task"].actions, Continuous):
-        idle["rescale_actions"] = "no run has continuous actions"
-    return idle
 
 
 def _forced_by(task: Task, settings: Mapping[str, Value]) -> dict[str, Value]:

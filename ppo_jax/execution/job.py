@@ -1,12 +1,14 @@
 """What one process has to train. Making a Job reads the folder and writes nothing."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from ppo_jax.config.ppo import PPO
+from ppo_jax.execution import executables
 from ppo_jax.execution.devices import find_hardware
 from ppo_jax.execution.layout import lay_out
-from ppo_jax.execution.programs import signature
+from ppo_jax.execution.programs import Purpose, signature
 from ppo_jax.results.axes import configs_of
 from ppo_jax.results.blocks import EVERYTHING, Block
 from ppo_jax.results.folder import Folder
@@ -20,10 +22,16 @@ from ppo_jax.sweeps.stored import StoredRuns
 
 
 class Job:
-    """This shard's share of what is unfinished of `plans`."""
+    """This shard's share of what is unfinished of `plans`.
+
+    Attributes:
+        is_own_process: Whether no code of the user's can have run in this process but that of the
+            plans. Compiled programs can then be kept without tracing them again.
+    """
 
     def __init__(self, folder: Folder, plans: Sequence[Plan], device: str, shard: Shard) -> None:
-        self.folder, self.plans = folder, plans
+        self.folder, self.plans, self.device, self.shard = folder, plans, device, shard
+        self.is_own_process = False
         self.hardware = find_hardware(device)
         self.runs = runs_of(plans)
         self.contents = folder.contents(verify=EVERYTHING)
@@ -58,10 +66,30 @@ class Job:
 
     def program_key(self, config: str) -> Any:
         """Equal for two configurations that can share a compiled program."""
-        return signature(self.ppo(config)), tuple(self.modes(config).items())
+        start = self.configs[config].start
+        kind = start and start.trains
+        return signature(self.ppo(config)), tuple(self.modes(config).items()), kind
+
+    def purpose(self, block: Block) -> Purpose:
+        config = self.configs[block.runs[0].config]
+        name = ""
+        if self.is_own_process and self._is_all_built_in and executables.allowed():
+            # Whatever is traced is left out, so that other values find the same program.
+            fixed = {
+                name: value
+                for name, value in config.settings.items()
+                if name.startswith(("env.", "wrapper.")) or not isinstance(value, float)
+            }
+            name = repr([config.env, fixed | {"total_steps": 0}])
+        return Purpose(config.start is not None, config.trains, name)
+
+    @cached_property
+    def _is_all_built_in(self) -> bool:
+        return not any(config.code for config in self.configs.values())
 
     def ppos_of(self, block: Block) -> list[PPO]:
-        return [self.ppo(run.config) for run in block.runs]
+        """With the last one repeated up to the block's width."""
+        return [self.ppo(run.config) for run in block.padded_runs]
 
     def origin(self, config: str) -> dict[str, Any]:
         chosen = self.configs[config]

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from ppo_jax.config.memory import estimate_bytes
@@ -18,6 +19,7 @@ CPU_ENVS_A_BLOCK = 128
 CPU_BYTES_A_BLOCK = 2**28
 CPU_MAX_WIDTH = 16
 CPU_COST_OF_A_BLOCK = 0.3  # in runs
+CPU_COST_OF_COMPILING = 1_000_000  # in steps
 
 
 def lay_out(
@@ -33,8 +35,10 @@ def lay_out(
     Rounding depends on a run's block, so keeping the stored ones makes a resume exact.
     """
     left = dict.fromkeys(runs)
-    kept = []
+    kept, compiled = [], defaultdict(set)
     for block in stored:
+        for run in block.runs:
+            compiled[run.config].add(block.width)
         if all(run in left for run in block.runs):
             kept.append(block)
             for run in block.runs:
@@ -46,8 +50,10 @@ def lay_out(
     if hardware.is_cpu:
         blocks = []
         for own in groups.values():
-            width = choose_width(len(own), ppo_of(own[0].config), len(hardware.workers))
-            blocks += split(own, math.ceil(len(own) / width))
+            ppo, cores = ppo_of(own[0].config), len(hardware.workers)
+            even = split(own, math.ceil(len(own) / choose_width(len(own), ppo, cores)))
+            widths = {width for config in {run.config for run in own} for width in compiled[config]}
+            blocks += _at_a_compiled_width(own, even[0].width, widths, ppo, cores) or even
         return kept, blocks
 
     def for_a_gpu(own: list[RunId]) -> Group:
@@ -62,8 +68,20 @@ def choose_width(runs: int, ppo: PPO, cores: int) -> int:
     """The width at which a CPU's cores end soonest."""
     most_bytes = CPU_BYTES_A_BLOCK / estimate_bytes(ppo)
     widest = min(CPU_MAX_WIDTH, CPU_ENVS_A_BLOCK / ppo.num_envs, most_bytes)
+    return min(range(1, max(int(widest), 1) + 1), key=partial(_duration, runs, cores))
 
-    def duration(width: int) -> float:
-        return math.ceil(math.ceil(runs / width) / cores) * (width + CPU_COST_OF_A_BLOCK)
 
-    return min(range(1, max(int(widest), 1) + 1), key=duration)
+def _at_a_compiled_width(
+    runs: Sequence[RunId], best: int, widths: set[int], ppo: PPO, cores: int
+) -> list[Block]:
+    """A folder that grows keeps a width that it has, unless compiling the best one would pay."""
+    duration = partial(_duration, len(runs), cores)
+    width = min(sorted(widths), key=duration, default=0)
+    if not width or (duration(width) - duration(best)) * ppo.total_steps > CPU_COST_OF_COMPILING:
+        return []
+    return [Block(x.runs, width) for x in split(runs, math.ceil(len(runs) / width))]
+
+
+def _duration(runs: int, cores: int, width: int) -> float:
+    """In the time of one run."""
+    return math.ceil(math.ceil(runs / width) / cores) * (width + CPU_COST_OF_A_BLOCK)

@@ -3,19 +3,22 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ppo_jax.algorithm.arrays import from_arrays, named
 from ppo_jax.algorithm.evaluate import play_episodes
+from ppo_jax.algorithm.networks import initial_weights
 from ppo_jax.algorithm.records import Evaluation, TrainState, Weights
 from ppo_jax.algorithm.train import init, step
+from ppo_jax.allowance import usable_cores
 from ppo_jax.config.memory import estimate_bytes
 from ppo_jax.config.ppo import PPO
-from ppo_jax.execution.allowance import usable_cores
+from ppo_jax.execution import executables
 from ppo_jax.execution.table import Table
 from ppo_jax.settings.modes import current_modes, in_modes
 from ppo_jax.speed import compiler
@@ -24,13 +27,24 @@ from ppo_jax.speed.forms import using_form
 MAX_CHUNK = 128  # updates between two visits to the host
 THREADS_PAY_FROM_BYTES = 2**23
 
+Named = dict[str, Any]  # the leaves of a pytree, by their paths
+
 # Whatever runs here cannot be interrupted, so workers wait for it rather than call it.
 background = ThreadPoolExecutor(max_workers=256, thread_name_prefix="ppo_jax")
-_lock = threading.Lock()
+_lock = threading.RLock()
 
 
-def start_runs(ppo: PPO, seed: jax.Array) -> TrainState:
-    return init(ppo, jax.random.PRNGKey(seed))
+class Purpose(NamedTuple):
+    starts_from_policies: bool = False
+    trains: bool = True
+    stored_as: str = ""  # a name for `executables`, if it may be kept there
+
+
+def start_runs(ppo: PPO, seed: jax.Array, policy: Named | None = None) -> TrainState:
+    key = jax.random.PRNGKey(seed)
+    if not policy:
+        return init(ppo, key)
+    return init(ppo, key, from_arrays(policy, "", jax.eval_shape(initial_weights, ppo, key)))
 
 
 def advance_runs(ppo: PPO, state: TrainState, count: jax.Array) -> tuple[TrainState, Table]:
@@ -72,58 +86,113 @@ def _shape(leaf: Any) -> jax.ShapeDtypeStruct:
 
 
 class Program:
-    """Compiles `start`, `advance` and `score` in the background, for blocks of one shape."""
+    """Compiles or loads its three functions in the background, for blocks of one shape.
+
+    They take the leaves of a stacked PPO, and the state by name, so that they can be stored.
+
+    Attributes:
+        start: (leaves, seeds, policies) -> state
+        advance: (leaves, state, count) -> state, Table. None if the runs do not train.
+        score: (leaves, state) -> Evaluation, the episodes that were cut off
+    """
 
     def __init__(
-        self, structure: Any, leaves: tuple[Any, ...], device: jax.Device, modes: tuple[Any, ...]
+        self,
+        structure: Any,
+        leaves: tuple[Any, ...],
+        device: jax.Device,
+        modes: tuple[Any, ...],
+        purpose: Purpose,
     ) -> None:
+        self._structure, self._leaves, self._purpose = structure, list(leaves), purpose
         self._device, self._width, self._modes = device, leaves[0].shape[0], dict(modes)
-        ppos = structure.unflatten(leaves)
-        # Blocks are wider than one run only where every core already has its own.
-        self._threads = self._width == 1 and estimate_bytes(ppos) >= THREADS_PAY_FROM_BYTES
-        seeds = jax.ShapeDtypeStruct((self._width,), np.uint32)
-        count = jax.ShapeDtypeStruct((), np.int32)
-        start = background.submit(self._trace, jax.vmap(start_runs), ppos, seeds)
-        self.state_shapes: Future[TrainState] = background.submit(lambda: start.result().out_info)
-
-        def then(effort: int, function: Callable[..., Any], *more: Any) -> Future[Any]:
-            def build() -> Any:
-                lowered = self._trace(function, ppos, self.state_shapes.result(), *more)
-                return self._compile(lowered, effort)
-
-            return background.submit(build)
-
-        self.advance = then(compiler.TRAINING, jax.vmap(advance_runs, (0, 0, None)), count)
-        self.start = background.submit(lambda: self._compile(start.result(), compiler.RUN_ONCE))
-        self.score = then(compiler.EVALUATION, jax.vmap(score_runs))
+        self.advance: Future[Any] | None = None
+        if purpose.trains:
+            self.advance = background.submit(self._build, self._advance, compiler.TRAINING)
+        self.start = background.submit(self._build, self._start, compiler.RUN_ONCE)
+        self.score = background.submit(self._build, self._score, compiler.EVALUATION)
 
     def bytes_needed(self) -> int:
-        """Call once `advance` is compiled."""
-        need = self.advance.result().memory_analysis()
+        """Waits for the compiler."""
+        need = (self.advance or self.score).result().memory_analysis()
         return need.argument_size_in_bytes + need.output_size_in_bytes + need.temp_size_in_bytes
 
-    def _trace(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        on_device = jax.sharding.SingleDeviceSharding(self._device)
-        # Tracing holds the GIL anyway; in turn, the first program can start compiling sooner.
-        with _lock, in_modes(self._modes), using_form(self._device.platform):
-            shapes = jax.tree.map(lambda x: _shape(x).update(sharding=on_device), arguments)
-            return jax.jit(function).lower(*shapes)
+    def _start(self) -> Any:
+        def start(leaves: list[Any], seed: jax.Array, policy: Named) -> Named:
+            return named(start_runs(self._structure.unflatten(leaves), seed, policy))
 
-    def _compile(self, lowered: Any, effort: int) -> Any:
-        platform, cores = self._device.platform, usable_cores()
-        return lowered.compile(compiler.compiler_options(platform, effort, cores, self._threads))
+        return self._lower(jax.vmap(start), *self._start_arguments)
+
+    def _advance(self) -> Any:
+        def advance(leaves: list[Any], state: Named, count: jax.Array) -> tuple[Named, Table]:
+            after, table = advance_runs(*self._unflattened(leaves, state), count)
+            return named(after), table
+
+        count = jax.ShapeDtypeStruct((), np.int32)
+        return self._lower(jax.vmap(advance, (0, 0, None)), named(self._state), count)
+
+    def _score(self) -> Any:
+        def score(leaves: list[Any], state: Named) -> Any:
+            return score_runs(*self._unflattened(leaves, state))
+
+        return self._lower(jax.vmap(score), named(self._state))
+
+    @cached_property
+    def _start_arguments(self) -> tuple[Any, Named]:
+        seeds, ppos = jax.ShapeDtypeStruct((self._width,), np.uint32), self._ppos
+        if not self._purpose.starts_from_policies:
+            return seeds, {}
+        return seeds, named(jax.eval_shape(jax.vmap(start_runs), ppos, seeds).learner.weights)
+
+    @cached_property
+    def _state(self) -> TrainState:
+        """Its shapes."""
+        return jax.eval_shape(jax.vmap(start_runs), self._ppos, *self._start_arguments)
+
+    @property
+    def _ppos(self) -> PPO:
+        return self._structure.unflatten(self._leaves)
+
+    def _unflattened(self, leaves: list[Any], state: Named) -> tuple[PPO, TrainState]:
+        in_order = [state[name] for name in named(self._state)]
+        unflattened = jax.tree.unflatten(jax.tree.structure(self._state), in_order)
+        return self._structure.unflatten(leaves), unflattened
+
+    def _lower(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        on_device = jax.sharding.SingleDeviceSharding(self._device)
+        shapes = jax.tree.map(
+            lambda x: _shape(x).update(sharding=on_device), (self._leaves, *arguments)
+        )
+        return jax.jit(function).lower(*shapes)
+
+    def _build(self, lower: Callable[[], Any], effort: int) -> Any:
+        cores, platform = usable_cores(), self._device.platform
+
+        def trace_and_compile() -> Any:
+            # Tracing holds the GIL anyway; in turn, the first function can start compiling sooner.
+            with _lock, in_modes(self._modes), using_form(platform):
+                lowered = lower()
+                # Blocks are wider than one run only where every core already has its own.
+                threads = self._width == 1 and estimate_bytes(self._ppos) >= THREADS_PAY_FROM_BYTES
+            return lowered.compile(compiler.compiler_options(platform, effort, cores, threads))
+
+        if not self._purpose.stored_as:
+            return trace_and_compile()
+        name = self._purpose, lower.__name__, self._structure, self._leaves, self._modes, cores
+        with in_modes(self._modes):
+            return executables.kept(repr(name), self._device, trace_and_compile)
 
 
 _program = lru_cache(maxsize=64)(Program)
 _cache_lock = threading.Lock()
 
 
-def program_for(ppos: Sequence[PPO], device: jax.Device) -> Program:
+def program_for(ppos: Sequence[PPO], device: jax.Device, purpose: Purpose) -> Program:
     """The program for a block's runs, made at most once however many workers ask."""
     leaves, structure = jax.tree.flatten(ppos[0])
     shapes = tuple(x.update(shape=(len(ppos), *x.shape)) for x in map(_shape, leaves))
     with _cache_lock:
-        return _program(structure, shapes, device, tuple(current_modes().items()))
+        return _program(structure, shapes, device, tuple(current_modes().items()), purpose)
 
 
 def forget_programs() -> None:

@@ -4,6 +4,7 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from ppo_jax.errors import InputError, RunError
@@ -17,6 +18,7 @@ from ppo_jax.results.activity import Heartbeat
 from ppo_jax.results.folder import Folder, PathLike
 from ppo_jax.results.load import Results, write_derived_files
 from ppo_jax.sweeps.planning import plan_sweep
+from ppo_jax.sweeps.rounds import next_rounds
 from ppo_jax.sweeps.shards import Shard
 from ppo_jax.sweeps.sweep import Sweep
 
@@ -29,11 +31,21 @@ def run(
     shard: str | tuple[int, int] | None = None,
     progress: bool = True,
 ) -> Results:
-    """Train those runs of the sweep that the folder `out` does not hold yet.
+    """Train those runs of a sweep that its folder does not hold yet.
 
     KeyboardInterrupt saves before it propagates, and the same call goes on from there.
+
+    Args:
+        sweep: What to train.
+        out: The results folder; by default a new one under `runs`.
+        device: `"auto"`, `"cpu"` or `"gpu"`.
+        shard: `(2, 8)` or `"2/8"` trains the third of eight shares, and leaves the rest to others.
+        progress: Whether to show progress.
+
+    Returns:
+        All that the folder holds.
     """
-    return execute(job_for_sweep(sweep, out, device, shard), progress)
+    return in_rounds(job_for_sweep(sweep, out, device, shard), partial(execute, progress=progress))
 
 
 def resume(
@@ -43,8 +55,15 @@ def resume(
     shard: str | tuple[int, int] | None = None,
     progress: bool = True,
 ) -> Results:
-    """Finish every sweep that was started in the folder."""
-    return execute(job_for_folder(out, device, shard), progress)
+    """Finish every sweep that was started in the folder `out`. The rest is as for `run`."""
+    return in_rounds(job_for_folder(out, device, shard), partial(execute, progress=progress))
+
+
+def in_rounds(job: Job, train: Callable[[Job], Results]) -> Results:
+    """Train the job, and under automatic seeds each round that follows from it."""
+    while following := next_rounds(results := train(job), job.plans):
+        job = Job(job.folder, following, job.device, job.shard)
+    return results
 
 
 def job_for_sweep(
@@ -55,12 +74,16 @@ def job_for_sweep(
     dry_run: bool = False,
 ) -> Job:
     """A dry run is laid out for the CPU, since asking about a GPU would claim it."""
+    share = read_shard(shard, out, device)
+    folder, plan = plan_sweep(sweep, out)
+    return Job(folder, [plan], "cpu" if dry_run else device, share)
+
+
+def read_shard(shard: str | tuple[int, int] | None, out: PathLike | None, device: str) -> Shard:
     check_device_name(device)
     if shard is not None and out is None:
         raise InputError("Shards need --out, so that all of them write to one folder.")
-    share = Shard.read(shard, wants_gpus(device))
-    folder, plan = plan_sweep(sweep, out)
-    return Job(folder, [plan], "cpu" if dry_run else device, share)
+    return Shard.read(shard, wants_gpus(device))
 
 
 def job_for_folder(

@@ -1,12 +1,10 @@
 """The metrics of a chunk of updates as one array, which takes one kernel to fill and one copy."""
 
-from dataclasses import fields
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from flax import struct
 
+from ppo_jax.algorithm.metrics import columns_of, logged
 from ppo_jax.algorithm.records import Metrics
 
 
@@ -18,24 +16,14 @@ class Table(struct.PyTreeNode):
 
     @classmethod
     def blank(cls, shapes: Metrics, updates: int) -> "Table":
-        columns = tuple(
-            f"{name}_{index}" if leaf.shape else name
-            for name, leaf in _logged(shapes).items()
-            for index in range(leaf.size)
-        )
+        columns = tuple(columns_of(shapes))
         values = jnp.zeros((updates, len(columns)), jnp.float32)
         return cls(values, jnp.zeros(updates, jnp.int32), columns, tuple(shapes.custom))
 
     def with_row(self, row: jax.Array, metrics: Metrics) -> "Table":
-        values = jnp.hstack(list(_logged(metrics).values()), dtype=jnp.float32)
+        values = jnp.hstack(list(logged(metrics).values()), dtype=jnp.float32)
         cause = metrics.diverged_in.astype(jnp.int32)
         return self.replace(
             values=self.values.at[row].set(values, mode="promise_in_bounds"),
             diverged_in=self.diverged_in.at[row].set(cause, mode="promise_in_bounds"),
         )
-
-
-def _logged(metrics: Metrics) -> dict[str, Any]:
-    names = (x.name for x in fields(metrics) if x.name not in ("diverged", "diverged_in", "custom"))
-    named = {name: getattr(metrics, name) for name in names} | metrics.custom
-    return {name: leaf for name, leaf in named.items() if leaf is not None}

@@ -11,20 +11,21 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from ppo_jax.algorithm.arrays import from_arrays, to_arrays, with_moments_by_array
 from ppo_jax.algorithm.divergence import QUANTITIES
-from ppo_jax.algorithm.records import TrainState
-from ppo_jax.config.ppo import PPO
+from ppo_jax.algorithm.records import Evaluation
 from ppo_jax.envs.actions import Choices
 from ppo_jax.errors import DamagedFile
-from ppo_jax.execution.arrays import from_arrays, to_arrays, with_moments_by_array
-from ppo_jax.execution.programs import MAX_CHUNK, background, program_for, stack
-from ppo_jax.results.blocks import CURVES, EVERYTHING, STATE, WEIGHTS, Block, BlockRecord
-from ppo_jax.results.folder import Folder
-from ppo_jax.results.log import Log
+from ppo_jax.execution.job import Job
+from ppo_jax.execution.programs import MAX_CHUNK, Named, background, program_for, stack
+from ppo_jax.results.blocks import CURVES, EVERYTHING, KEPT, STATE, WEIGHTS, Block, BlockRecord
+from ppo_jax.results.log import EVALUATED, Log, planned_steps
+from ppo_jax.results.starts import policies_of
 
 CHUNK_SECONDS = 0.5
 CHECKPOINT_SECONDS = 10.0
 CHECKPOINT_SHARE_OF_TIME = 0.02
+OF_WEIGHTS = "learner/weights/"  # in the state
 
 T = TypeVar("T")
 
@@ -51,91 +52,125 @@ class Chunk:
     rollout_steps: int
 
 
-def padded(items: Sequence[T], width: int) -> list[T]:
-    return [*items, *[items[-1]] * (width - len(items))]
-
-
 class Trainer:
-    def __init__(
-        self,
-        block: Block,
-        ppos: Sequence[PPO],
-        device: jax.Device,
-        folder: Folder,
-        origin: dict[str, Any],
-        stop: threading.Event,
-    ) -> None:
-        self._block, self._folder, self._stop = block, folder, stop
-        self._ppo, self._device = ppos[0], device
-        self._origins = [origin]
-        self._program = program_for(padded(ppos, block.width), device)
-        self._ppos = jax.device_put(stack(padded(ppos, block.width)), device)
+    def __init__(self, job: Job, block: Block, device: jax.Device, stop: threading.Event) -> None:
+        self._block, self._folder, self._device, self._stop = block, job.folder, device, stop
+        self._configs = [job.configs[run.config] for run in block.padded_runs]
+        self._config, ppos = self._configs[0], job.ppos_of(block)
+        self._actions, self._origins = ppos[0].task.actions, [job.origin(self._config.id)]
+        self._program = program_for(ppos, device, job.purpose(block))
+        self._leaves = jax.device_put(jax.tree.leaves(stack(ppos)), device)
         self._updates = 0
         self._healthy_updates = np.zeros(len(block.runs), np.int64)  # fewer if a run diverged
         self._diverged_in = [""] * len(block.runs)
-        self._state: TrainState
+        self._evaluate_at, self._keep_at = map(self._updates_of, ("eval_every", "keep_every"))
+        self._evaluate_at |= {self._config.total_updates} if ppos[0].eval_every else set()
+        self._kept: dict[str, np.ndarray] = {}
+        self._scored: tuple[int, Any] = -1, None  # after how many updates, and what `score` gave
+        self._state: Named
         self._log: Log
 
     def train(self, memory_limit: float, listen: Callable[[Chunk], None]) -> None:
         """Go on from the block's latest checkpoint to its finished file."""
-        advance = self._await(self._program.advance)
+        advance = self._await(self._program.advance or self._program.score)
         if (needed := self._program.bytes_needed()) > memory_limit:
             raise TooWide(int(self._block.width * memory_limit / needed))
+        if not self._config.trains:
+            self._restore_or_start([])
+            return self._finish([])
         table = advance.out_info[1]
-        self._restore_or_start(table.columns)
-        saved_at, save_every, count = time.monotonic(), CHECKPOINT_SECONDS, 1
-        saved_updates = self._updates
+        self._restore_or_start([*table.columns, *(EVALUATED if self._evaluate_at else ())])
+        saved_at, save_every, length = time.monotonic(), CHECKPOINT_SECONDS, 1
+        saved_updates, total = self._updates, self._config.total_updates
         try:
-            while self._updates < self._ppo.total_updates and self._is_any_healthy():
+            self._evaluate_if_due()  # a stop may have come before it
+            while self._updates < total and self._is_any_healthy():
                 if self._stop.is_set():
                     raise Stopped
                 if self._updates > saved_updates and time.monotonic() - saved_at > save_every:
                     seconds = _timed(self._save_checkpoint)
                     save_every = max(CHECKPOINT_SECONDS, seconds / CHECKPOINT_SHARE_OF_TIME)
                     saved_at, saved_updates = time.monotonic(), self._updates
-                first, count = self._updates, min(count, self._ppo.total_updates - self._updates)
+                first = self._updates
+                pause = min(x for x in (total, *self._evaluate_at, *self._keep_at) if x > first)
+                count = min(length, pause - first)
                 seconds = _timed(self._advance, advance, count)
-                listen(Chunk(self._block, self._log, first, self._updates, self._ppo.rollout_steps))
-                count = int(np.clip(count * CHUNK_SECONDS / seconds, 1, MAX_CHUNK))
+                self._evaluate_if_due()
+                listen(
+                    Chunk(self._block, self._log, first, self._updates, self._config.rollout_steps)
+                )
+                length = int(np.clip(count * CHUNK_SECONDS / seconds, 1, MAX_CHUNK))
             self._finish(table.custom)
         except Stopped:
             if self._updates > saved_updates:
                 self._save_checkpoint()
             raise
 
+    def _updates_of(self, name: str) -> set[int]:
+        return {step // self._config.rollout_steps for step in planned_steps(self._config, name)}
+
     def _is_any_healthy(self) -> bool:
         return bool((self._healthy_updates == self._updates).any())
 
     def _advance(self, advance: Any, count: int) -> None:
-        self._state, table = advance(self._ppos, self._state, np.int32(count))
+        self._state, table = advance(self._leaves, self._state, np.int32(count))
         rows = np.s_[: len(self._block.runs), :count]
         values, causes = np.asarray(table.values)[rows], np.asarray(table.diverged_in)[rows]
         was_healthy = self._healthy_updates == self._updates
         healthy = was_healthy[:, None] & (causes.cumsum(axis=1) == 0)
         for row in np.flatnonzero(was_healthy & ~healthy[:, -1]):
-            self._diverged_in[row] = QUANTITIES[causes[row, healthy[row].sum()]]
+            cause = QUANTITIES[causes[row, healthy[row].sum()]]
+            self._diverged_in[row] = self._diverged_in[row] or cause
         self._log.add(self._updates, np.where(healthy[..., None], values.astype(float), np.nan))
         self._healthy_updates += healthy.sum(axis=1)
         self._updates += count
+        if self._updates in self._keep_at:
+            self._kept |= self._weights(f"{KEPT}{self._updates * self._config.rollout_steps}/")
 
-    def _restore_or_start(self, columns: Sequence[str]) -> None:
+    def _evaluate_if_due(self) -> None:
+        if self._updates in self._evaluate_at:
+            scores = self._score()[0]
+            values = np.stack([getattr(scores, x)[: len(self._block.runs)] for x in EVALUATED], 1)
+            is_healthy = self._healthy_updates == self._updates
+            self._log.add_evaluation(self._updates, np.where(is_healthy[:, None], values, np.nan))
+
+    def _score(self) -> tuple[Evaluation, np.ndarray]:
+        if self._scored[0] != self._updates:
+            score = self._await(self._program.score)
+            scoring = background.submit(lambda: jax.device_get(score(self._leaves, self._state)))
+            self._scored = self._updates, self._await(scoring)
+        return self._scored[1]
+
+    def _weights(self, prefix: str) -> dict[str, np.ndarray]:
+        own = {
+            k.removeprefix(OF_WEIGHTS): v
+            for k, v in self._state.items()
+            if k.startswith(OF_WEIGHTS)
+        }
+        return {name: array.copy() for name, array in to_arrays(own, prefix).items()}
+
+    def _restore_or_start(self, columns: list[str]) -> None:
+        start = self._await(self._program.start)
         for path in self._folder.checkpoints(self._block):
             with suppress(DamagedFile, FileNotFoundError):
-                return self._restore(BlockRecord.read(path, EVERYTHING), list(columns))
-        seeds = np.array(padded([run.seed for run in self._block.runs], self._block.width))
-        self._state = self._await(self._program.start)(self._ppos, seeds.astype(np.uint32))
-        self._log = Log.empty(len(self._block.runs), list(columns), self._ppo.total_updates)
+                return self._restore(BlockRecord.read(path, EVERYTHING), columns, start.out_info)
+        seeds = [run.seed for run in self._block.padded_runs]
+        starts = [(x.start, seed) for x, seed in zip(self._configs, seeds, strict=True) if x.start]
+        policies = policies_of(self._folder.starts, starts)
+        self._state = start(self._leaves, np.array(seeds, np.uint32), policies)
+        self._log = Log.empty(len(self._block.runs), columns, self._config.total_updates)
+        for row in np.flatnonzero(np.asarray(self._state["diverged"])[: len(self._block.runs)]):
+            self._diverged_in[row] = "starting policy"
 
-    def _restore(self, record: BlockRecord, columns: list[str]) -> None:
-        rows = padded(range(len(self._block.runs)), self._block.width)
+    def _restore(self, record: BlockRecord, columns: list[str], like: Named) -> None:
+        rows = np.minimum(np.arange(self._block.width), len(self._block.runs) - 1)
         arrays = {name: array[rows] for name, array in record.arrays.items()}
-        like = self._program.state_shapes.result()
         state = from_arrays(with_moments_by_array(arrays, like), STATE, like)
         self._state = jax.device_put(state, self._device)
+        self._kept = {name: array for name, array in arrays.items() if name.startswith(KEPT)}
         sums, weights = record.arrays["log/sums"], record.arrays["log/weights"]
-        self._log = Log(record.columns, self._ppo.total_updates, sums, weights).with_columns(
-            columns
-        )
+        log = Log(record.columns, self._config.total_updates, sums, weights)
+        self._log = log.with_columns(columns)
         self._diverged_in = [outcome.get("diverged_in", "") for outcome in record.outcomes]
         self._updates, self._healthy_updates = record.updates, record.arrays["healthy_updates"]
         self._origins = [*(x for x in record.origins if x not in self._origins), *self._origins]
@@ -150,42 +185,38 @@ class Trainer:
         self._folder.save_checkpoint(self._record(outcomes, arrays))
 
     def _finish(self, custom_metrics: Sequence[str]) -> None:
-        score = self._await(self._program.score)
-        scoring = background.submit(lambda: jax.device_get(score(self._ppos, self._state)))
-        scores, cut_episodes = self._await(scoring)
-        logged = {
-            x: self._log.last_tenth(x) for x in ("episode_return", "entropy_nats", *custom_metrics)
-        }
+        scores, cut_episodes = self._score()
+        names = ("episode_return", "entropy_nats", *custom_metrics) if self._config.trains else ()
+        logged = {name: self._log.last_tenth(name) for name in names}
         outcomes: list[dict[str, Any]] = []
-        for row, healthy_updates in enumerate(self._healthy_updates):
+        for row in range(len(self._block.runs)):
             own: dict[str, Any] = {name: float(x[row]) for name, x in scores._asdict().items()}
-            if healthy_updates < self._updates:
+            if self._diverged_in[row]:
                 own = {"random_return": own["eval_return"], "random_length": own["eval_length"]}
                 outcomes.append({"status": "diverged", **own})
             elif not np.isfinite(list(own.values())).all():
                 self._diverged_in[row] = "evaluation"
                 outcomes.append({"status": "diverged"})
             else:
-                own |= {
-                    "train_return": logged["episode_return"][row],
-                    "entropy_nats": logged["entropy_nats"][row],
-                    "cut_episodes": int(cut_episodes[row]),
-                    "metrics": {name: logged[name][row] for name in custom_metrics},
-                }
-                outcomes.append({"status": "done", **own})
-        weights = to_arrays(self._state.learner.weights, WEIGHTS)
-        self._folder.save_finished(self._record(outcomes, weights))
+                outcomes.append({"status": "done", **own, "cut_episodes": int(cut_episodes[row])})
+                if logged:
+                    outcomes[-1] |= {
+                        "train_return": logged["episode_return"][row],
+                        "entropy_nats": logged["entropy_nats"][row],
+                        "metrics": {name: logged[name][row] for name in custom_metrics},
+                    }
+        self._folder.save_finished(self._record(outcomes, self._weights(WEIGHTS)))
 
     def _record(self, outcomes: list[dict[str, Any]], arrays: dict[str, Any]) -> BlockRecord:
-        steps, actions = self._ppo.rollout_steps, self._ppo.task.actions
+        steps = self._config.rollout_steps
         for row, outcome in enumerate(outcomes):
             updates = min(int(self._healthy_updates[row]) + 1, self._updates)
             outcome["steps"] = updates * steps
             if self._diverged_in[row]:
                 outcome |= {"diverged_at_update": updates, "diverged_in": self._diverged_in[row]}
-            if isinstance(actions, Choices):
-                outcome["max_entropy_nats"] = actions.max_entropy
-        without_padding = {name: array[: len(self._block.runs)] for name, array in arrays.items()}
+            if isinstance(self._actions, Choices):
+                outcome["max_entropy_nats"] = self._actions.max_entropy
+        arrays = {name: x[: len(self._block.runs)] for name, x in (arrays | self._kept).items()}
         return BlockRecord(
             block=self._block,
             updates=self._updates,
@@ -194,7 +225,7 @@ class Trainer:
             point_steps=(self._log.point_ends * steps).tolist(),
             origins=self._origins,
             saved=time.time(),
-            arrays={CURVES: self._log.curves(), **without_padding},
+            arrays={CURVES: self._log.curves(), **arrays},
         )
 
     def _await(self, future: Future[T]) -> T:

@@ -13,7 +13,7 @@ import jax
 from ppo_jax.errors import DamagedFile, RunError
 from ppo_jax.execution.job import Job
 from ppo_jax.execution.programs import forget_programs, program_for
-from ppo_jax.execution.trainer import Chunk, Stopped, TooWide, Trainer, padded
+from ppo_jax.execution.trainer import Chunk, Stopped, TooWide, Trainer
 from ppo_jax.results.blocks import EVERYTHING, Block, BlockRecord, split
 from ppo_jax.settings.modes import in_modes
 
@@ -75,13 +75,12 @@ class Workers:
 
     def _train(self, block: Block, device: jax.Device) -> None:
         job = self._job
-        origin = job.origin(block.runs[0].config)
-        trainer = Trainer(block, job.ppos_of(block), device, job.folder, origin, self._stop)
+        trainer = Trainer(job, block, device, self._stop)
         # Compile the next one meanwhile, unless another device may get it.
         if block in self._programs[:-1] and len({*job.hardware.workers}) == 1:
             following = self._programs[self._programs.index(block) + 1]
             with in_modes(job.modes(following.runs[0].config)):
-                program_for(padded(job.ppos_of(following), following.width), device)
+                program_for(job.ppos_of(following), device, job.purpose(following))
         trainer.train(job.hardware.bytes_a_worker, self._listen)
 
     def _shrink(self, block: Block, width: int) -> None:

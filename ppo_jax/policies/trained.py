@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppo_jax.algorithm.acting import memory_size, remember, select_action
+from ppo_jax.algorithm.arrays import from_arrays
 from ppo_jax.algorithm.networks import initial_weights
 from ppo_jax.algorithm.records import Weights
 from ppo_jax.config.ppo import PPO
 from ppo_jax.errors import InputError
-from ppo_jax.execution.arrays import from_arrays
 from ppo_jax.results.files import replacing
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import Results
@@ -66,12 +66,21 @@ class TrainedPolicy:
             file.write(exported.serialize())
 
 
-def load_policy(results: Results | str | os.PathLike[str], /, **where: Any) -> TrainedPolicy:
-    """The best finished run among those that match, as in `c_entropy=0.01, seed=3` or `run=5`.
+def load_policy(
+    results: Results | str | os.PathLike[str], /, at_step: Any = None, **where: Any
+) -> TrainedPolicy:
+    """The policy of the best finished run among those that match.
 
     Of several versions of the user's code it takes today's or else the latest, unless `where`
-    names one.
-    Runs the folder's copy of the user's own classes, if the run had any.
+    names one. It runs the folder's copy of the user's own classes, if the run had any.
+
+    Args:
+        results: What `run` or `load` returned, or a folder.
+        at_step: A multiple of the run's `keep_every`. By default, its final policy.
+        **where: Columns of the runs, as in `c_entropy=0.01, seed=3`, or a row, as in `run=5`.
+
+    Returns:
+        The policy, ready to act.
     """
     results = results if isinstance(results, Results) else Results(results)
     matches = results.runs.loc[results.find(**where)]
@@ -91,8 +100,12 @@ def load_policy(results: Results | str | os.PathLike[str], /, **where: Any) -> T
         warnings.warn(f"{edited} The policy may not act as it did.", stacklevel=2)
     ppo = stored.ppo(config)
     like = jax.eval_shape(initial_weights, ppo, jax.random.key(0))
-    weights = jax.device_put(from_arrays(results.weights(run), "", like))
-    return TrainedPolicy(config.run_name(int(done["seed"][run]), results.axes), ppo, weights)
+    weights = jax.device_put(from_arrays(results.weights(run, at_step), "", like))
+    name, step = (
+        config.run_name(int(done["seed"][run]), results.axes),
+        results.step_kept_for(run, at_step),
+    )
+    return TrainedPolicy(f"{name},at_step={step}" if step else name, ppo, weights)
 
 
 def _is_on_disk(results: Results, digest: str) -> bool:

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from ppo_jax.reporting.wording import NAMED_AT_MOST, listing, number
+from ppo_jax.results.plans import AT_STEP
 from ppo_jax.settings.values import is_number, show
 from ppo_jax.statistics.analysis import Analysis
 from ppo_jax.statistics.groups import Group
+from ppo_jax.statistics.scores import FINAL_RETURNS
 from ppo_jax.statistics.training_curves import TrainingCurves
 
 ENOUGH_SEEDS = 10
@@ -32,7 +34,27 @@ def cautions(analysis: Analysis, curves: TrainingCurves) -> list[str]:
 
 def about_the_runs(analysis: Analysis) -> list[str]:
     """What changes the meaning of the table itself."""
-    return [*_missing_runs(analysis), *_divergences(analysis), *_unfair_comparisons(analysis)]
+    checks = _missing_runs, _divergences, _unfair_comparisons, _later_looks, _outside_scores
+    return [text for check in checks for text in check(analysis)]
+
+
+def _later_looks(analysis: Analysis) -> Iterator[str]:
+    if later := [row["look"] for row in analysis.verdicts.values() if row["look"].number > 1]:
+        yield (
+            f"{len(later)} of {len(analysis.verdicts)} comparisons have grown or were added since "
+            f"the first verdicts, up to look {max(look.number for look in later)}. They are tested "
+            "more strictly, so that the 5% error holds over all looks. --seeds auto costs less."
+        )
+
+
+def _outside_scores(analysis: Analysis) -> Iterator[str]:
+    theirs = [group for group in analysis.verdicts if group.is_outside]
+    if theirs:
+        against = dict.fromkeys(analysis.baseline_of[group].phrase or "ppo_jax" for group in theirs)
+        yield (
+            f"Outside scores are read as {analysis.column}, and compared with {listing(against)}. "
+            "That is fair only if their task, steps and evaluation were the same."
+        )
 
 
 def _missing_runs(analysis: Analysis) -> Iterator[str]:
@@ -45,6 +67,11 @@ def _missing_runs(analysis: Analysis) -> Iterator[str]:
         ),
         ((runs["status"] == "unfinished").sum(), "are unfinished. Their seeds leave comparisons"),
         (unscored.sum(), f"have no {analysis.column}. Their seeds leave comparisons"),
+        (
+            runs["never"].sum(),
+            "never reached the threshold. Each counts as the whole budget, so a mean is at least "
+            "what it shows",
+        ),
         (
             (runs["cut_episodes"] > 0).sum(),
             "had evaluation episodes that never ended. Their returns are those up to the cut",
@@ -118,6 +145,8 @@ def _edges(analysis: Analysis, best: list[Group]) -> Iterator[str]:
     if len(best) == len(groups) or _is_at_ceiling(analysis, top):  # nothing to gain beyond
         return
     for axis, value in top.values.items():
+        if axis.startswith("env.") or axis == AT_STEP:  # the task, and nothing to tune
+            continue
         tried = {group.values[axis] for group in groups if is_number(group.values[axis])}
         is_tied = any(c.mean(analysis.column) == top.mean(analysis.column) for c in best[1:])
         if len(tried) > 1 and value in {min(tried), max(tried)} - {0, np.inf} and not is_tied:
@@ -127,10 +156,10 @@ def _edges(analysis: Analysis, best: list[Group]) -> Iterator[str]:
 def _ceiling(analysis: Analysis, env: str) -> Iterator[str]:
     anchor = analysis.anchor(env)
     count = sum(_is_at_ceiling(analysis, group) for group in analysis.by_env[env])
-    if anchor and count > 1:
+    if anchor and count > 1 and analysis.column in FINAL_RETURNS:
         yield (
             f"{count} settings are at the ceiling of {number(anchor.reference)}, which hides "
-            "differences between them. Compare the area under the curve, or train for less."
+            "differences between them. Compare them by --column area, or train for less."
         )
 
 
@@ -142,8 +171,9 @@ def _is_at_ceiling(analysis: Analysis, group: Group) -> bool:
 
 def _collapse(analysis: Analysis, curves: TrainingCurves, env: str) -> Iterator[str]:
     """Runs that were deterministic half way, gained nothing after, and fell short of the best."""
-    groups = analysis.by_env[env]
-    finals = np.concatenate([group.finished("eval_return") for group in groups])
+    groups = [group for group in analysis.by_env[env] if not group.is_outside]
+    if not len(finals := np.concatenate([group.finished("eval_return") for group in groups])):
+        return
     anchor = analysis.anchor(env)
     best = max(finals.max(), anchor.reference) if anchor and anchor.is_ceiling else finals.max()
     noticeable = 0.05 * (anchor.span if anchor else np.abs(finals).max())

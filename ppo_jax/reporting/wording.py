@@ -10,6 +10,7 @@ import pandas as pd
 from ppo_jax.settings.values import show
 from ppo_jax.statistics.analysis import Analysis
 from ppo_jax.statistics.groups import Group, describe
+from ppo_jax.statistics.scores import Score
 
 NAMED_AT_MOST = 4
 COLUMN_NAMES = {
@@ -19,7 +20,17 @@ COLUMN_NAMES = {
     "eval_length": "Episode length",
     "entropy_nats": "Entropy (nats)",
     "entropy_bits": "Entropy (bits)",
+    "area": "Area under the curve",
+    "eval_area": "Area under the evaluation curve",
+    "episode_return": "Episode return",
+    "approx_kl": "Approximate KL",
+    "clip_fraction": "Clip fraction",
 }
+
+
+def column_name(column: str) -> str:
+    threshold = Score(column).threshold
+    return COLUMN_NAMES.get(column, column) if threshold is None else f"Steps to {show(threshold)}"
 
 
 def number(value: float, scale: float | None = None, sign: str = "") -> str:
@@ -55,6 +66,7 @@ def settings_table(analysis: Analysis) -> pd.DataFrame:
         scale = _scale(analysis, row["env"])
         others = [f"{row[status]} {status}" for status in ("diverged", "unfinished") if row[status]]
         cut_off = f" ({row['cut_off']} with episodes cut off)" if row["cut_off"] else ""
+        cut_off += f" ({row['never']} never got there)" if row.get("never") else ""
         gap = row["difference"], row["difference_low"], row["difference_high"]
         rows.append(
             {
@@ -64,7 +76,7 @@ def settings_table(analysis: Analysis) -> pd.DataFrame:
                     for axis in (*group.values, *analysis.other_differences)
                 },
                 "Runs": " + ".join([str(row["done"]), *others]) + cut_off,
-                f"{COLUMN_NAMES[analysis.column]} [95%]": interval(
+                f"{column_name(analysis.column)} [95%]": interval(
                     row["mean"], row["low"], row["high"], scale=scale
                 ),
                 "IQM": number(row["iqm"], scale),
@@ -99,7 +111,7 @@ def headline(analysis: Analysis) -> str:
         means = (f"{_mean(analysis, groups[0])} on {env}" for env, groups in analysis.best.items())
         opening = "Nothing was compared." if analysis.results.axes else "No setting was swept."
         mean = f"{_top(analysis)} mean" if analysis.results.axes else "mean"
-        return f"{opening} The {mean} {COLUMN_NAMES[analysis.column].lower()} is {listing(means)}."
+        return f"{opening} The {mean} {_in_a_sentence(analysis.column)} is {listing(means)}."
     named = {describe(values) for values in analysis.baselines.values()}
     baseline = named.pop() if len(named) == 1 else "each environment's baseline"
     better, worse = map(analysis.word, ("better", "worse"))
@@ -169,11 +181,16 @@ def _what_variants_are(analysis: Analysis) -> list[str]:
 
 
 def _setting(group: Group, name: str) -> str:
-    return show(group.config.values.get(name, ""))
+    value = {**group.config.values, **group.values}.get(name)
+    return "" if value is None else show(value)
+
+
+def _in_a_sentence(column: str) -> str:
+    return column if column_name(column) == column else column_name(column).lower()
 
 
 def _top(analysis: Analysis) -> str:
-    return "lowest" if analysis.score.lower_is_better else "highest"
+    return "lowest" if analysis.score.sign < 0 else "highest"
 
 
 def _scale(analysis: Analysis, env: str) -> float:

@@ -1,13 +1,14 @@
 """What tells the configurations of a folder apart."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ppo_jax.results.plans import CODE, Config, Plan
+from ppo_jax.results.plans import AT_STEP, CODE, INIT_FROM, NO_START, TRAINED, Config, Plan
 from ppo_jax.settings.values import Value, show
 
 USUAL_MODE = "default"
+FOLDER = "folder"
 
 
 def configs_of(plans: Sequence[Plan]) -> dict[str, Config]:
@@ -21,19 +22,39 @@ def configs_of(plans: Sequence[Plan]) -> dict[str, Config]:
     for plan in plans:
         for scope, values in plan.defaults.items():
             defaults[scope] |= values
-    modes = {name: USUAL_MODE for config in configs.values() for name in config.modes}
+    usual = _usual(list(configs.values()))
     budgets: dict[tuple[str, int], set[int]] = defaultdict(set)
     for config in (config for config in configs.values() if config.asked_steps):
         budgets[config.env, config.asked_steps].add(config.total_steps)
 
     for key, config in configs.items():
-        context = _added_later(config, defaults) | {
-            x: modes[x] for x in modes - config.modes.keys()
-        }
+        context = _added_later(config, defaults)
+        context |= {name: x for name, x in usual.items() if name not in config.values}
         if len(budgets[config.env, config.asked_steps]) > 1:  # rounding alone made them differ
             context["total_steps"] = config.asked_steps
         configs[key] = replace(config, in_context=context) if context else config
+    for twin in _twins(configs.values()) if INIT_FROM in usual else ():
+        if twin.start:  # the folder that it names has changed since
+            label = f"{twin.start.label} ({twin.start.config[:8]})"
+            configs[twin.id] = _in_context(twin, {INIT_FROM: label})
     return configs
+
+
+def joined(by_folder: Mapping[str, Mapping[str, Config]]) -> dict[str, Config]:
+    """Of several folders. Where nothing else tells two configurations apart, their folder does."""
+    configs: dict[str, Config] = {}
+    folders: dict[str, str] = {}
+    for folder, own in reversed([*by_folder.items()]):
+        configs, folders = {**own, **configs, **own}, folders | dict.fromkeys(own, folder)
+    usual = _usual(list(configs.values()))
+    for key, config in configs.items():
+        lacking = {name: value for name, value in usual.items() if name not in config.values}
+        configs[key] = _in_context(config, lacking)
+    axes = axes_of(configs.values())
+    labels = {(x.env, *(x.values.get(axis) for axis in axes)) for x in configs.values()}
+    if len(labels) == len(configs):
+        return configs
+    return {key: _in_context(x, {FOLDER: folders[key]}) for key, x in configs.items()}
 
 
 def axes_of(configs: Iterable[Config], across_variants: bool = False) -> list[str]:
@@ -44,12 +65,18 @@ def axes_of(configs: Iterable[Config], across_variants: bool = False) -> list[st
     configs = list(configs)
     # A default that merely follows another setting, as a time limit follows a size, is no axis.
     names = dict.fromkeys(["c_entropy", *(name for config in configs for name in config.settings)])
-    of_env = [name for name in names if name.startswith("env.")]
+    before = [
+        x for config in configs if config.start for x in config.values if x.startswith(TRAINED)
+    ]
+    names |= dict.fromkeys([*before, INIT_FROM, AT_STEP, FOLDER])
+    unset = [
+        name for name in names if name.startswith(("env.", TRAINED)) or name in (INIT_FROM, AT_STEP)
+    ]
     seen: dict[tuple[str, str, str], set[Value | None]] = defaultdict(set)
     versions: dict[tuple[str, str], set[Value]] = defaultdict(set)
     for config in configs:
         # The setting of a part that a run lacks is no difference, but an unset argument is.
-        for name in (*config.settings, *config.in_context, *of_env):
+        for name in (*config.settings, *config.in_context, *unset):
             group = config.env, "" if across_variants else config.variant, name
             seen[group].add(config.values.get(name))
         for column, digests in config.code_by_column.items():
@@ -69,6 +96,22 @@ def env_label(config: Config, axes: Sequence[str]) -> str:
     """Another version of an environment is another task, so its name says which."""
     version = config.values.get(f"{CODE}env") if f"{CODE}env" in axes else None
     return f"{config.env} (code {version})" if version else config.env
+
+
+def _usual(configs: Sequence[Config]) -> dict[str, Value]:
+    """What a run shows that has no unusual mode, or no start, beside others that have."""
+    usual: dict[str, Value] = {name: USUAL_MODE for config in configs for name in config.modes}
+    return usual | ({INIT_FROM: NO_START} if any(config.start for config in configs) else {})
+
+
+def _twins(configs: Iterable[Config]) -> list[Config]:
+    shown = {config.id: (config, (config.env, *config.values.items())) for config in configs}
+    counts = Counter(values for _, values in shown.values())
+    return [config for config, values in shown.values() if counts[values] > 1]
+
+
+def _in_context(config: Config, values: Mapping[str, Value]) -> Config:
+    return replace(config, in_context={**config.in_context, **values})
 
 
 def _added_later(config: Config, defaults: Mapping[str, Mapping[str, Value]]) -> dict[str, Value]:

@@ -18,6 +18,7 @@ from ppo_jax.results.plans import RunId
 # The arrays of a stored block; each has a leading axis of runs.
 CURVES = "curves"  # [runs, points, columns]
 WEIGHTS = "weights/"  # the policy, in a finished block
+KEPT = "kept/"  # then a step and a slash: the policies of `keep_every`
 STATE = "state/"  # everything that training needs to go on, in a checkpoint
 EVERYTHING = ("",)
 
@@ -32,6 +33,10 @@ class Block:
     @cached_property
     def id(self) -> str:
         return digest(json.dumps([self.runs, self.width]).encode())
+
+    @property
+    def padded_runs(self) -> list[RunId]:
+        return [*self.runs, *[self.runs[-1]] * (self.width - len(self.runs))]
 
     def to_json(self) -> dict[str, Any]:
         return {"runs": self.runs, "width": self.width}

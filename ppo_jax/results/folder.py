@@ -24,6 +24,7 @@ from ppo_jax.results.files import (
 )
 from ppo_jax.results.format_1 import upgrade_plan
 from ppo_jax.results.plans import Plan, RunId
+from ppo_jax.results.starts import write_policies
 from ppo_jax.usercode.sources import Code
 
 PathLike = str | os.PathLike[str]
@@ -66,6 +67,10 @@ class Folder:
     def confirmation(self) -> "Folder":
         """The fresh-seed runs, which are kept apart from those that chose the winner."""
         return Folder(self.path / "confirm")
+
+    @property
+    def starts(self) -> Path:
+        return self.path / "starts"
 
     def has_plans(self) -> bool:
         return any(self.path.glob(f"plans/{SEALED}"))
@@ -112,6 +117,8 @@ class Folder:
         for plan in plans:
             for code in (code for code in plan.copies.values() if isinstance(code, Code)):
                 write_copy(self.path / "code", code)
+            for name, policies in plan.policies.items():
+                write_policies(self.starts, name, policies)
             if plan.id not in stored:
                 write_sealed(
                     self.path / "plans", {"format_version": FORMAT_VERSION, **plan.to_json()}

@@ -2,11 +2,11 @@
 
 import json
 import math
-import os
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,16 @@ import numpy as np
 import pandas as pd
 
 from ppo_jax.errors import InputError
-from ppo_jax.results.axes import axes_of, configs_of
-from ppo_jax.results.blocks import CURVES, WEIGHTS, BlockRecord
-from ppo_jax.results.files import write_text
-from ppo_jax.results.folder import FORMAT_VERSION, Folder
+from ppo_jax.results.added import added_columns
+from ppo_jax.results.axes import axes_of, configs_of, joined
+from ppo_jax.results.blocks import CURVES, KEPT, WEIGHTS, BlockRecord
+from ppo_jax.results.files import changing, digest, write_text
+from ppo_jax.results.folder import FORMAT_VERSION, Contents, Folder, PathLike
+from ppo_jax.results.log import planned_steps
 from ppo_jax.results.origins import warnings_about
 from ppo_jax.results.plans import Config, RunId, runs_of
-from ppo_jax.results.tables import write_csv
-from ppo_jax.settings.values import is_spelling_of, show
+from ppo_jax.results.spreadsheets import write_csv
+from ppo_jax.settings.values import is_spelling_of, read_int, show
 
 SCORES = [
     "train_return",
@@ -35,34 +37,56 @@ DETAILS = ["max_entropy_nats", "random_return", "random_length", "cut_episodes"]
 
 
 class Results:
-    """What a folder held when it was loaded. A run is named by its row number in `runs`.
+    """What one or several folders held when they were loaded. A run is its row number in `runs`.
 
     Attributes:
+        path: The first folder.
         axes: The settings (and `variant`) that were swept within an environment.
         differences: The axes, and whatever else differs between variants.
         configs: The resolved settings of each configuration, by id.
-        plans: The requests that filled the folder, oldest first.
+        plans: The requests that filled the folders, oldest first.
         warnings: Damaged files, and runs from differing code or libraries.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
-        folder = Folder(self.path)
-        self.plans = folder.plans()
-        self.configs = configs_of(self.plans)
+    def __init__(self, path: PathLike, *others: PathLike) -> None:
+        given = [Path(x).expanduser() for x in (path, *others)]
+        self.paths = list({x.resolve(): x for x in given}.values())
+        self.path = self.paths[0]
+        plans = {str(x): Folder(x).plans() for x in self.paths}
+        configs = {name: configs_of(own) for name, own in plans.items()}
+        self.plans = [plan for own in plans.values() for plan in own]
+        self.configs = joined(configs) if others else configs[str(self.path)]
         self.axes = axes_of(self.configs.values())
         self.differences = axes_of(self.configs.values(), across_variants=True)
+        self.unread: list[str] = []  # why a runs.csv with added columns could not be read
         self._ids = runs_of(self.plans)
-        self._contents = folder.contents(verify=(CURVES,))
-        self.warnings = warnings_about(self._contents)
+        self.plans.sort(key=lambda plan: plan.created)
+        self._contents, overlap = self._read_contents()
+        self.warnings = warnings_about(self._contents) + overlap
 
     @cached_property
     def runs(self) -> pd.DataFrame:
-        """One row a run, with the columns of runs.csv."""
+        """One row a run, with the columns of runs.csv. One that you add can be a score."""
         outcomes = self._outcomes
         scores = SCORES + ["cut_episodes"] * bool(outcomes["cut_episodes"].gt(0).any())
         columns = outcomes[["status", "steps"]], outcomes[scores].astype(float), self._metrics
-        return pd.concat([self._labels, *columns], axis=1)
+        runs = pd.concat([self._labels, *columns], axis=1)
+        ours = {*runs, "cut_episodes", *(x for c in self.configs.values() for x in c.values)}
+        added = pd.DataFrame(index=runs.index)
+        for path in self.paths:
+            planned = {*runs_of(Folder(path).plans())} if self.paths[1:] else None
+            own = runs if planned is None else runs[[run in planned for run in self._ids]]
+            try:
+                found = added_columns(path / "runs.csv", own, list(self._labels), ours)
+                added = added.combine_first(found) if len(added.columns) else found
+            except InputError as error:
+                self.unread.append(str(error))
+        return runs.join(added)
+
+    @property
+    def scores(self) -> list[str]:
+        """The columns of `runs` that are results, and no settings."""
+        return [x for x in self.runs if x not in (*self._labels, "status", "steps")]
 
     @property
     def metrics(self) -> list[str]:
@@ -93,6 +117,10 @@ class Results:
 
     def curves(self) -> pd.DataFrame:
         """One row for each run and logged point: `run`, its labels, `step` and the metrics."""
+        return self._curves.copy()
+
+    @cached_property
+    def _curves(self) -> pd.DataFrame:
         rows_by_file = defaultdict(list)
         for index, run in enumerate(self._ids):
             if stored := self._contents.runs.get(run):
@@ -100,8 +128,8 @@ class Results:
         try:
             frames = [_curves_of(path, *np.array(rows).T) for path, rows in rows_by_file.items()]
         except FileNotFoundError:  # training has replaced a checkpoint since we loaded
-            self._contents = Folder(self.path).contents(verify=(CURVES,))
-            return self.curves()
+            self._contents = self._read_contents()[0]
+            return self._curves
         nothing = pd.DataFrame({"run": [], "step": []}, dtype=int)
         points = pd.concat(frames or [nothing]).sort_values(["run", "step"], ignore_index=True)
         labels = self._labels.iloc[points["run"]].reset_index(drop=True)
@@ -129,15 +157,46 @@ class Results:
             raise InputError(f"There is no run {run}: {self.path} has 0 to {len(self._ids) - 1}.")
         return self.configs[self._ids[run].config]
 
-    def weights(self, run: int) -> dict[str, np.ndarray]:
-        """The final weights and observation statistics of a run that is done, by name."""
-        self.config(run)
-        status = self._contents.status(self._ids[run])
-        if status != "done":
-            raise InputError(f"Run {run} has no final weights: it is {status}.")
-        stored = self._contents.runs[self._ids[run]]
-        arrays = BlockRecord.read(stored.path, (WEIGHTS,)).arrays
-        return {name.removeprefix(WEIGHTS): array[stored.row] for name, array in arrays.items()}
+    def kept_steps(self, run: int) -> list[int]:
+        """The steps at which `keep_every` has kept this run's policy so far."""
+        planned, outcome = planned_steps(self.config(run), "keep_every"), self._outcomes.loc[run]
+        last_healthy = outcome["steps"] - pd.notna(outcome["diverged_at_update"])
+        return [step for step in planned if step <= last_healthy]
+
+    def step_kept_for(self, run: int, at_step: Any) -> int:
+        """The first step from `at_step` on at which a policy was kept, or 0 for the final one."""
+        if at_step is None or str(at_step).lower() == "final":
+            return 0
+        try:
+            wanted = read_int(at_step)
+        except ValueError:
+            raise InputError(f"at_step must be a whole number or final, not {at_step!r}.") from None
+        config = self.config(run)
+        steps = [*planned_steps(config, "keep_every"), config.total_steps]
+        every = int(config.settings.get("keep_every", 0))
+        if wanted in steps or (every and 0 < wanted <= steps[-1] and wanted % every == 0):
+            return next(step for step in steps if step >= wanted) % config.total_steps
+        if wanted == config.asked_steps:
+            return 0
+        kept = f"every {every:,} steps" if every else "none on the way: set keep_every"
+        raise InputError(
+            f"Run {run} has no policy at step {wanted:,}. It has {steps[-1]:,} steps, and kept {kept}."
+        )
+
+    def weights(self, run: int, at_step: Any = None) -> dict[str, np.ndarray]:
+        """A policy's parameters and observation statistics, by name.
+
+        Args:
+            run: A row of `runs`.
+            at_step: A multiple of the run's `keep_every`. By default, its final policy.
+        """
+        step, status = self.step_kept_for(run, at_step), self._contents.status(self._ids[run])
+        if step not in self.kept_steps(run) and status != "done":
+            which = f"policy at step {step:,}" if step else "final weights"
+            raise InputError(f"Run {run} has no {which}: it is {status}.")
+        stored, prefix = self._contents.runs[self._ids[run]], f"{KEPT}{step}/" if step else WEIGHTS
+        arrays = _arrays_of(stored.path, prefix, stored.record.saved)
+        return {name.removeprefix(prefix): x[stored.row].copy() for name, x in arrays.items()}
 
     @cached_property
     def origins(self) -> list[dict[str, Any]]:
@@ -153,6 +212,21 @@ class Results:
             "trained_with": self.origins,
             "plans": [plan.to_json() for plan in self.plans],
         }
+
+    def _read_contents(self) -> tuple[Contents, list[str]]:
+        """A run that several folders hold counts once. Also gives a warning if they disagree."""
+        contents, *others = (Folder(path).contents(verify=(CURVES,)) for path in self.paths)
+        differing = 0
+        for other in others:
+            contents.damage |= other.damage
+            for run, stored in other.runs.items():
+                if contents.status(run) == "unfinished":
+                    contents.runs[run] = stored
+                elif other.status(run) != "unfinished":
+                    scores = (x.outcome.get("eval_return") for x in (stored, contents.runs[run]))
+                    differing += len({*scores}) > 1
+        text = f"{differing} runs have other scores in another folder. The first counts."
+        return contents, [text] if differing else []
 
     @cached_property
     def _labels(self) -> pd.DataFrame:
@@ -195,9 +269,17 @@ class Results:
         return self.runs.to_html(max_rows=60, na_rep="")
 
 
-def load(path: str | os.PathLike[str]) -> Results:
-    """Read a results folder, finished or not. Runs no code from it."""
-    results = Results(path)
+def load(path: PathLike, *others: PathLike) -> Results:
+    """Read a results folder, finished or not. Runs no code from it.
+
+    Args:
+        path: The folder.
+        *others: Further folders, whose runs join those of the first.
+
+    Returns:
+        The runs, their curves and their weights.
+    """
+    results = Results(path, *others)
     for text in results.warnings:
         warnings.warn(text, stacklevel=2)
     return results
@@ -208,15 +290,28 @@ def write_derived_files(folder: Folder) -> Results:
     while True:
         finished = folder.finished_files()
         results = Results(folder.path)
-        write_csv(results.runs, folder.path / "runs.csv")
+        runs, table = results.runs, folder.path / "runs.csv"
+        if results.unread:  # it may hold the user's work
+            with changing(table), suppress(FileNotFoundError):
+                kept = table.replace(table.with_stem(f"runs-{digest(table.read_bytes())}"))
+                warnings.warn(f"{results.unread[0]} It was moved to {kept}.", stacklevel=2)
+        write_csv(runs, table)
         write_text(folder.path / "manifest.json", json.dumps(results.manifest, indent=1))
         # Otherwise we may just have replaced a fuller table from a shard that ended beside us.
         if folder.finished_files() == finished:
             return results
 
 
+@lru_cache(maxsize=1)
+def _arrays_of(path: Path, prefix: str, saved: float) -> dict[str, np.ndarray]:
+    """The runs of a block are read one after another. `saved` tells a later file from this one."""
+    return BlockRecord.read(path, (prefix,)).arrays
+
+
 def _curves_of(path: Path, runs: np.ndarray, rows: np.ndarray) -> pd.DataFrame:
     record = BlockRecord.read(path, (CURVES,))
+    if not record.point_steps:
+        return pd.DataFrame({"run": [], "step": []}, dtype=int)
     values = record.arrays[CURVES][rows]
     frame = pd.DataFrame(values.reshape(-1, len(record.columns)), columns=record.columns)
     frame.insert(0, "step", np.tile(np.array(record.point_steps, np.int64), len(runs)))

@@ -6,8 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from ppo_jax.results.plans import Config
+
 MAX_POINTS = 200
+EVALUATED = ("eval_return", "greedy_return")  # the columns that `eval_every` adds
 PER_EPISODE = ("episode_return", "episode_length")  # these and `info.*` weigh as their episodes
+
+
+def point_ends(total_updates: int) -> np.ndarray:
+    points = min(total_updates, MAX_POINTS)
+    return np.arange(1, points + 1) * total_updates // max(points, 1)
+
+
+def planned_steps(config: Config, name: str) -> list[int]:
+    """For `eval_every` or `keep_every`: the first point at or after each multiple, but the last."""
+    if not (every := int(config.settings.get(name, 0))):
+        return []
+    steps = point_ends(config.total_updates) * config.rollout_steps
+    return steps[:-1][np.diff(steps // every, prepend=0)[:-1] > 0].tolist()
 
 
 @dataclass
@@ -36,15 +52,22 @@ class Log:
     @property
     def point_ends(self) -> np.ndarray:
         """[points] The number of updates done at the end of each point."""
-        points = self.sums.shape[1] - 1
-        return np.arange(1, points + 1) * self.total_updates // points
+        return point_ends(self.total_updates)
 
     def point_of(self, update: Any) -> Any:
         """The point that holds each update, counting from 0; also how many points are complete."""
         return np.searchsorted(self.point_ends, update, side="right")
 
     def add(self, first_update: int, values: np.ndarray) -> None:
-        """Add `values` [runs, updates, columns], in which NaN means that there is no value."""
+        """Add `values` [runs, updates, columns], in which NaN means that there is no value.
+
+        They leave out the last columns where those are EVALUATED.
+        """
+        values = np.pad(
+            values,
+            [(0, 0), (0, 0), (0, len(self.columns) - values.shape[2])],
+            constant_values=np.nan,
+        )
         weights = np.isfinite(values).astype(np.float64)
         per_episode = [name in PER_EPISODE or name.startswith("info.") for name in self.columns]
         weights[..., per_episode] *= values[..., self.columns.index("episodes"), None]
@@ -56,6 +79,11 @@ class Log:
             for row in (point, -1) if update >= last_tenth else (point,):
                 self.sums[:, row] += weighted[:, index]
                 self.weights[:, row] += weights[:, index]
+
+    def add_evaluation(self, updates: int, values: np.ndarray) -> None:
+        """Put `values` [runs, EVALUATED] at the point that ends after this many updates."""
+        at = np.s_[:, self.point_of(updates - 1), [*map(self.columns.index, EVALUATED)]]
+        self.sums[at], self.weights[at] = np.nan_to_num(values), np.isfinite(values)
 
     def curves(self, start: int = 0, stop: int = -1) -> np.ndarray:
         """[runs, points, columns] Means, but `episodes` is a count; NaN where nothing was seen."""

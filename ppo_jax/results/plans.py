@@ -14,11 +14,45 @@ from ppo_jax.settings.values import Value, show
 from ppo_jax.usercode.sources import INSTALLED, UNRECORDED
 
 CODE = "code."  # opens the name of a column that tells versions of the user's code apart
+TRAINED = "trained."  # opens the name of a column for what an evaluated policy trained with
+INIT_FROM, AT_STEP, NO_START = "init_from", "at_step", "none"
+FIRST_FRESH_SEED = 2**31  # of a confirmation; above any seed that a sweep can have
+FIRST_ROUND_SEEDS, ROUND_GROWTH = 6, 1.6
 
 
 class RunId(NamedTuple):
     config: str
     seed: int
+
+
+class Start(NamedTuple):
+    """The stored policies that a configuration's runs begin with, one for each seed."""
+
+    config: str  # the id of the runs that trained them
+    step: int  # at which they were kept, or 0 for the final ones
+    trains: bool  # otherwise they are only scored
+    # The rest is no part of the identity.
+    label: str  # for the column `init_from`
+    trained_with: dict[str, Value] | None = None  # swept settings that the scoring has replaced
+
+    @property
+    def name(self) -> str:
+        return f"{self.config}-{self.step}"
+
+
+class Round(NamedTuple):
+    """One round of `--seeds auto`."""
+
+    number: int  # from 0
+    request: str  # the same for all rounds of one command
+    most_seeds: dict[str, int]  # by environment
+
+    def sizes(self, env: str) -> list[int]:
+        """The seeds that a setting has after each round."""
+        sizes = [self.most_seeds[env]]
+        while (fewer := math.ceil(sizes[0] / ROUND_GROWTH)) >= FIRST_ROUND_SEEDS:
+            sizes.insert(0, fewer)
+        return sizes
 
 
 @dataclass(frozen=True)
@@ -29,6 +63,7 @@ class Config:
     settings: dict[str, Value]  # holds `env.NAME` only where that is not the default
     code: dict[str, str] = field(default_factory=dict)  # the digest of each class of the user's
     modes: dict[str, Value] = field(default_factory=dict)  # JAX's options that are not as usual
+    start: Start | None = None
     # The rest is for display, and no part of the identity.
     env_defaults: dict[str, Value] = field(default_factory=dict)
     variant: str = ""
@@ -38,7 +73,8 @@ class Config:
     @cached_property
     def id(self) -> str:
         code = {name: version for name, version in self.code.items() if version != UNRECORDED}
-        more = [code, self.modes] if code or self.modes else []
+        more: list[Any] = [code, self.modes] if code or self.modes else []
+        more += [self.start[:3]] if self.start else []
         return digest(json.dumps([self.env, self.settings, *more], sort_keys=True).encode())
 
     @cached_property
@@ -50,10 +86,23 @@ class Config:
             **label,
             **self.env_defaults,
             **self.settings,
+            **self._of_the_start,
             **versions,
             **self.modes,
             **self.in_context,
         }
+
+    @property
+    def _of_the_start(self) -> dict[str, Value]:
+        if self.start is None:
+            return {}
+        step: dict[str, Value] = {} if self.trains else {AT_STEP: self.start.step or "final"}
+        before = {TRAINED + name: x for name, x in (self.start.trained_with or {}).items()}
+        return {INIT_FROM: self.start.label, **before, **step}
+
+    @property
+    def trains(self) -> bool:
+        return self.start is None or self.start.trains
 
     @cached_property
     def code_by_column(self) -> dict[str, dict[str, str]]:
@@ -86,7 +135,7 @@ class Config:
 
     @property
     def total_updates(self) -> int:
-        return self.total_steps // self.rollout_steps
+        return self.total_steps // self.rollout_steps if self.trains else 0
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -94,6 +143,7 @@ class Config:
             "settings": spell_infinity(self.settings),
             "code": self.code,
             "modes": self.modes,
+            "start": self.start and self.start._asdict(),
             "env_defaults": spell_infinity(self.env_defaults),
             "variant": self.variant,
             "asked_steps": self.asked_steps,
@@ -102,7 +152,8 @@ class Config:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Config":
         numbers = {name: _read_infinity(stored[name]) for name in ("settings", "env_defaults")}
-        return cls(**{**stored, **numbers})
+        start = Start(**stored["start"]) if stored.get("start") else None
+        return cls(**{**stored, **numbers, "start": start})
 
 
 @dataclass(frozen=True)
@@ -116,18 +167,35 @@ class Plan:
     command: str  # reproduces the plan, given --out
     created: str  # ISO 8601, UTC
     origin: dict[str, Any]  # library versions and git commit
-    # Until the plan is stored: the user's code by its digest, as `Loader.copies` gives it.
+    judging: dict[str, Any] = field(default_factory=dict)  # arguments for `verdicts`
+    round: Round | None = None
+    own_seeds: dict[str, list[int]] = field(
+        default_factory=dict
+    )  # by configuration, if they differ
+    # Until the plan is stored: the user's code by its digest, as `Loader.copies` gives it, and the
+    # Policies of each Start by its name.
     copies: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    policies: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @cached_property
     def id(self) -> str:
         """Equal for two plans of the same runs."""
         seeds = {env: [seeds.start, seeds.stop] for env, seeds in self.seeds.items()}
-        return digest(json.dumps([[(c.id, c.variant) for c in self.configs], seeds]).encode())
+        configs = [(config.id, config.variant) for config in self.configs]
+        more = [*(self.round or ())[:2], *self.own_seeds.values()]
+        return digest(json.dumps([configs, seeds, *more]).encode())
+
+    @property
+    def request(self) -> str:
+        """Equal for the plans of one command."""
+        return self.round.request if self.round else self.id
 
     @property
     def runs(self) -> list[RunId]:
-        return [RunId(c.id, seed) for c in self.configs for seed in self.seeds[c.env]]
+        return [RunId(c.id, seed) for c in self.configs for seed in self.seeds_of(c)]
+
+    def seeds_of(self, config: Config) -> Sequence[int]:
+        return self.own_seeds.get(config.id) or self.seeds[config.env]
 
     @property
     def envs_with_presets(self) -> list[str]:
@@ -140,6 +208,9 @@ class Plan:
             "command": self.command,
             "provenance": self.origin,
             "seeds": {env: [seeds.start, seeds.stop] for env, seeds in self.seeds.items()},
+            "judging": self.judging,
+            "own_seeds": self.own_seeds,
+            "round": self.round and self.round._asdict(),
             "roots": self.roots,
             "defaults": {scope: spell_infinity(values) for scope, values in self.defaults.items()},
             "configs": [config.to_json() for config in self.configs],
@@ -155,6 +226,9 @@ class Plan:
             command=stored["command"],
             created=stored["created"],
             origin=stored["provenance"],
+            round=Round(**stored["round"]) if stored.get("round") else None,
+            judging=stored.get("judging", {}),
+            own_seeds=stored.get("own_seeds", {}),
         )
 
 
@@ -163,7 +237,7 @@ def runs_of(plans: Iterable[Plan]) -> list[RunId]:
     seeds: dict[str, set[int]] = defaultdict(set)
     for plan in plans:
         for config in plan.configs:
-            seeds[config.id].update(plan.seeds[config.env])
+            seeds[config.id].update(plan.seeds_of(config))
     return [RunId(config, seed) for config, chosen in seeds.items() for seed in sorted(chosen)]
 
 

@@ -29,6 +29,7 @@ OTHER_LIBRARIES = {
     "clipping_epsilon": "clip_eps",
     "discounting": "gamma",
     "unroll_length": "rollout_length",
+    "eval_freq": "eval_every",
     "norm_obs": "normalize_observations",
     "norm_reward": "normalize_rewards",
     "reward_normalization": "normalize_rewards",
@@ -39,6 +40,10 @@ OTHER_LIBRARIES = {
     "net_arch": "network.hidden",
 }
 OPTIONS = {"seed": "--seeds and --first-seed", "seeds": "--seeds", "num_seeds": "--seeds"}
+OPTIONS |= {
+    "max_seeds": "--max-seeds",
+    "init_from": "it in a sweep, or ppo_jax.init(ppo, key, weights)",
+}
 
 
 def _minibatches(size: float, settings: Mapping[str, Any]) -> str:

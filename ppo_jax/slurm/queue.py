@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ppo_jax.errors import DamagedFile, RunError
 from ppo_jax.results.files import SEALED, read_sealed
@@ -104,16 +105,21 @@ def requeue_this_task() -> None:
     call("scontrol", "requeue", "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format(**os.environ))
 
 
+def submissions(folder: Folder) -> list[dict[str, Any]]:
+    """The record of each, oldest first."""
+    records = []
+    for path in directory_of(folder).glob(SEALED):
+        with suppress(DamagedFile):
+            records.append(read_sealed(path))
+    return sorted(records, key=lambda record: record["submitted"])
+
+
 def tasks_with_work_left(
     folder: Folder, plans: Sequence[Plan], contents: Contents
 ) -> list[ArrayTask]:
     """Raises NoAnswer if the queue cannot be read."""
-    jobs = []
-    for path in directory_of(folder).glob(SEALED):
-        with suppress(DamagedFile):
-            jobs.append(read_sealed(path))
     latest = {}
-    for job in sorted(jobs, key=lambda job: job["submitted"]):
+    for job in submissions(folder):
         division = Shard(of=job["of"], for_gpus=job.get("for_gpus", False))
         left = division.all_with_work([plan for plan in plans if plan.id == job["plan"]], contents)
         job_id = job["id"].splitlines()[-1].strip()  # format 1 kept a site's greeting with it

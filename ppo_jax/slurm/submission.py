@@ -2,6 +2,7 @@
 
 import re
 import time
+from dataclasses import asdict
 
 from ppo_jax.errors import InputError, RunError
 from ppo_jax.results.blocks import EVERYTHING
@@ -64,6 +65,14 @@ class Submission:
             ) from None
         record = {"id": job, "cluster": cluster, "plan": self._plan.id, "shards": self.shards}
         record |= {"of": self._division.of, "for_gpus": self._division.for_gpus}
-        write_sealed(directory, {**record, "submitted": time.time()})
+        record |= {"options": asdict(self._options), "submitted": time.time()}
+        write_sealed(directory, record)
         write_text(directory / f"{job}.sbatch", script)
         return job
+
+
+def submit_next_round(folder: Folder, ended: Plan, following: Plan) -> str | None:
+    """As the round before it was submitted. Returns the job's id, unless another task was first."""
+    record = [x for x in queue.submissions(folder) if x["plan"] == ended.id][-1]
+    submission = Submission(folder, following, sbatch.Options(**record["options"]))
+    return submission.submit() if submission.shards else None

@@ -3,9 +3,9 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,10 +17,13 @@ from ppo_jax.results.plans import Config
 from ppo_jax.statistics import estimates
 from ppo_jax.statistics.anchors import Anchor, anchors
 from ppo_jax.statistics.baselines import Given, choose_baselines
-from ppo_jax.statistics.comparison import DEFAULT_MARGIN_SHARE, against_best, check_margin, compare
-from ppo_jax.statistics.groups import RETURNS, Group, Score, groups_of
+from ppo_jax.statistics.comparison import Row, against_best, check_margin, judge
+from ppo_jax.statistics.groups import Group, groups_of, with_outside
+from ppo_jax.statistics.looks import FIRST_SHARE, Look, looks_at
+from ppo_jax.statistics.outside import Files, read_outside
+from ppo_jax.statistics.prospects import DEFAULT_MARGIN_SHARE
+from ppo_jax.statistics.scores import RETURNS, Score
 
-Row = dict[str, Any]  # of `compare`
 WITHOUT_DIRECTION = {"better": "higher", "worse": "lower"}
 
 
@@ -28,6 +31,7 @@ class Analysis:
     """The statistics behind the report. docs/statistics.md gives the methods.
 
     Attributes:
+        axes: Those of the results, and `method` where there are outside scores.
         by_env: The groups of each environment.
         baselines: For each environment, the values that make a group a baseline.
         baseline_of: The baseline of each group that has one.
@@ -40,11 +44,16 @@ class Analysis:
         column: str = "eval_return",
         margin: float | None = None,
         lower_is_better: bool | None = None,
+        outside: Files = None,
     ) -> None:
         check_margin(margin or 0.0)
         self.results, self.column, self._margin = results, column, margin
         self.score = Score(column, lower_is_better)
         self.groups = groups_of(results, self.score)
+        if outside:
+            envs = dict.fromkeys(group.config.env for group in self.groups)
+            self.groups = with_outside(self.groups, read_outside(outside, column, envs), self.score)
+        self.axes = list(self.groups[0].values)
         self.by_env: dict[str, list[Group]] = defaultdict(list)
         for group in self.groups:
             self.by_env[group.env].append(group)
@@ -98,10 +107,12 @@ class Analysis:
         for group in self.groups:
             if (baseline := self.baseline_of.get(group, group)) is not group:
                 families[baseline].append(group)
+        pairs = [(group, baseline) for baseline, groups in families.items() for group in groups]
+        looks = _looks(self.results, pairs)
         return {
             group: row
             for baseline, groups in families.items()
-            for group, row in self._compare(baseline, groups, len(families), baseline.env).items()
+            for group, row in self._compare(baseline, groups, len(families), looks).items()
         }
 
     @cached_property
@@ -116,7 +127,9 @@ class Analysis:
         for env, groups in self.by_env.items():
             if scored := self._ranked(groups):
                 scores = {place: group.scores(self.column) for place, group in enumerate(scored)}
-                table = against_best(scores, 0, len(self.by_env), self.score.sign < 0)
+                shares = [self.verdicts[x]["look"].share for x in groups if x in self.verdicts]
+                families = len(self.by_env) * FIRST_SHARE / min(shares, default=FIRST_SHARE)
+                table = against_best(scores, 0, families, self.score.sign < 0)
                 alike = itertools.compress(scored[1:], table["verdict"] != "worse")
                 best[env] = [scored[0], *(group for group in alike if group not in beaten)]
         return best
@@ -148,6 +161,9 @@ class Analysis:
                     "seeds_needed": verdict.get("seeds_needed", 0),
                     "note": verdict.get("note", ""),
                     "cut_off": int((done["cut_episodes"] > 0).sum()),
+                    **(
+                        {} if self.score.threshold is None else {"never": group.runs["never"].sum()}
+                    ),
                     **{name: group.config.values.get(name) for name in self.other_differences},
                 }
             )
@@ -197,19 +213,22 @@ class Analysis:
         folder = Folder(self.results.path).confirmation
         if not folder.has_plans():
             return []
-        fresh = {x.config.id: x for x in groups_of(Results(folder.path), self.score)}
+        results = Results(folder.path)
+        if self.column in self.results.scores and self.column not in results.scores:
+            return []  # the user has yet to add it there
+        fresh = {x.config.id: x for x in groups_of(results, self.score)}
         pairs = [pair for pair in self._final_pairs if all(x.config.id in fresh for x in pair)]
+        again = [[replace(fresh[x.config.id], env=x.env) for x in pair] for pair in pairs]
+        looks = _looks(results, [(other, base) for base, other in again])
         return [
-            (base, other, row)
-            for base, other in pairs
-            for row in self._compare(
-                fresh[base.config.id], [fresh[other.config.id]], len(pairs), base.env
-            ).values()
+            (*pair, self._compare(base, [other], len(pairs), looks)[other])
+            for pair, (base, other) in zip(pairs, again, strict=True)
         ]
 
     @cached_property
     def _final_pairs(self) -> list[tuple[Group, Group]]:
-        ranked = (self._ranked(x for x in xs if x in self.verdicts) for xs in self.by_env.values())
+        ours = {x for x in self.verdicts if not (x.is_outside or self.baseline_of[x].is_outside)}
+        ranked = (self._ranked(x for x in xs if x in ours) for xs in self.by_env.values())
         return [(self.baseline_of[groups[0]], groups[0]) for groups in ranked if groups]
 
     def _ranked(self, groups: Iterable[Group]) -> list[Group]:
@@ -218,16 +237,11 @@ class Analysis:
         return sorted(merits, key=lambda group: -merits[group])
 
     def _compare(
-        self, baseline: Group, groups: Sequence[Group], families: int, env: str
+        self, baseline: Group, groups: Sequence[Group], families: int, looks: Mapping[Group, Look]
     ) -> dict[Group, Row]:
-        table = compare(
-            dict(enumerate(group.scores(self.column) for group in (baseline, *groups))),
-            margin=self.margin(env),
-            families=families,
-            lower_is_better=self.score.sign < 0,
-            span=self.span(env),
-        )
-        rows: dict[Group, Any] = dict(zip(groups, table.to_dict("records"), strict=True))
+        scores = {group: group.scores(self.column) for group in (baseline, *groups)}
+        margin, span = self.margin(baseline.env), self.span(baseline.env)
+        rows = judge(scores, baseline, looks, margin, families, self.score.sign < 0, span)
         for group, row in rows.items():
             lost = [x for x in (group, baseline) if x.has_only_diverged]
             if lost:  # its score only stands in, so it can lose and do nothing else
@@ -235,6 +249,9 @@ class Analysis:
                 row["verdict"] = loss if row["verdict"] == loss else "unresolved"
                 row["note"] = f"every run{'' if group in lost else ' of the baseline'} diverged"
                 row["seeds_needed"] = 0
+            elif row["verdict"] not in ("better", "worse") and _mostly_never(group, baseline):
+                # The budget stands in for their waits, which may differ by any amount beyond it.
+                row.update(verdict="unresolved", seeds_needed=0, note="most runs never got there")
         return rows
 
     def _pooled(self, groups: Sequence[Group]) -> estimates.Estimate:
@@ -251,12 +268,40 @@ class Analysis:
         return estimates.probability_of_improvement(pairs) if all(x.size for x in pairs) else None
 
 
+def _looks(results: Results, pairs: Sequence[tuple[Group, Group]]) -> dict[Group, Look]:
+    """For each group and its baseline. With outside scores, only our side of a pair can grow."""
+    ids = {}
+    for group, baseline in pairs:
+        ours = [x.config.id for x in (group, baseline) if not x.is_outside] or [group.config.id]
+        ids[group] = ours[0], ours[-1]
+    looks = looks_at(results.plans, ids.values())
+    return {group: looks[pair] for group, pair in ids.items()}
+
+
+def _mostly_never(*groups: Group) -> bool:
+    return any(group.runs["never"].mean() > 0.5 for group in groups)
+
+
 def verdicts(
     results: Results,
     baseline: Given = None,
     column: str = "eval_return",
     margin: float | None = None,
     lower_is_better: bool | None = None,
+    outside: Files = None,
 ) -> pd.DataFrame:
-    """The report's table as numbers, one row for each environment and setting."""
-    return Analysis(results, baseline, column, margin, lower_is_better).table
+    """The report's table as numbers.
+
+    Args:
+        results: What `run` or `load` returned.
+        baseline: As `"c_entropy=0.01"` or `{"c_entropy": 0.01}`. By default it is no bonus if that
+            was swept, and otherwise the first value.
+        column: The score: a column of `results.runs` or of the curves, `area` or `steps_to_N`.
+        margin: A difference too small to matter; by default 5% of the task's range.
+        lower_is_better: Which way the score is better, where that is not known.
+        outside: CSV files of another codebase's runs, with their environment, method and score.
+
+    Returns:
+        One row for each environment and setting.
+    """
+    return Analysis(results, baseline, column, margin, lower_is_better, outside).table

@@ -8,6 +8,7 @@ from ppo_jax.results.plans import CODE
 from ppo_jax.settings.names import canonical_setting
 from ppo_jax.settings.values import is_spelling_of, show
 from ppo_jax.statistics.groups import Group, describe
+from ppo_jax.statistics.outside import METHOD, OURS
 
 Given = str | Mapping[str, Any] | None
 
@@ -25,7 +26,9 @@ def choose_baselines(
     baselines: dict[Group, Group] = {}
     for env, groups in by_env.items():
         groups = sorted(groups, key=lambda group: group.runs.index[0])  # as they were first given
-        if own := _default(groups) if named is None else named:
+        ours = [group for group in groups if not group.is_outside]
+        default = _default(ours) or ({METHOD: OURS} if len(ours) < len(groups) else {})
+        if own := default if named is None else named:
             values[env] = own
             baselines |= _match(groups, own)
     if named and not baselines:
@@ -77,7 +80,7 @@ def _is_alike(one: Group, other: Group, axis: str) -> bool:
         if any(one.config.values.get(name) != other.config.values.get(name) for name in names):
             return True
     values = one.values[axis], other.values[axis]
-    return None in values or values[0] == values[1]
+    return axis == METHOD or None in values or values[0] == values[1]
 
 
 def _read(given: str | Mapping[str, Any], groups: Sequence[Group]) -> dict[str, Any]:
@@ -87,7 +90,11 @@ def _read(given: str | Mapping[str, Any], groups: Sequence[Group]) -> dict[str, 
         raise InputError("There is no baseline to choose: no setting was swept.")
     if not isinstance(given, Mapping):
         pieces = (piece.rpartition("=") for piece in str(given).split(","))
-        given = {name or axes[0]: text for name, _, text in pieces}
+        methods = {str(x.values[METHOD]).casefold() for x in groups if x.is_outside}
+        given = {
+            name or (METHOD if text.strip().casefold() in methods else axes[0]): text
+            for name, _, text in pieces
+        }
     values = {}
     for name, text in given.items():
         axis = canonical_setting(name)

@@ -2,19 +2,26 @@
 
 import math
 from collections.abc import Hashable, Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from ppo_jax.errors import InputError
-from ppo_jax.statistics.differences import Difference, difference_of, read_scores
+from ppo_jax.statistics.differences import difference_of, read_scores
 from ppo_jax.statistics.estimates import ALPHA, MOST_UNSEEN, t_quantile, unseen_share
+from ppo_jax.statistics.looks import Look
+from ppo_jax.statistics.prospects import (
+    DEFAULT_MARGIN_SHARE,
+    Test,
+    chance_of_a_verdict,
+    seeds_needed,
+    seeds_to_rule_out_failures,
+)
 
-DEFAULT_MARGIN_SHARE = 0.05
-MOST_SEEDS = 1_000_000
-POWER = 0.8
+Row = dict[str, Any]  # COLUMNS, the Look, and whether `--seeds auto` would add seeds
+LEAST_CHANCE = 0.1  # of a verdict, for which `--seeds auto` goes on
 COLUMNS = ["difference", "low", "high", "p_adjusted", "verdict"]
 COLUMNS += ["seeds", "seeds_needed", "margin", "note"]
 
@@ -27,8 +34,9 @@ def compare(
     families: float = 1,
     lower_is_better: bool = False,
     span: float | None = None,
+    look: int | None = None,
 ) -> pd.DataFrame:
-    """One row for each setting but the baseline, indexed by its key in `scores`.
+    """Compare any scores with those of a baseline.
 
     The verdict is `better` or `worse` if a t-test says so after Holm's correction. It is
     `equivalent` if the interval lies within the margin and there are enough seeds to rule out rare
@@ -44,7 +52,30 @@ def compare(
         families: The number of such tables that are read together, and share the 5% error.
         lower_is_better: Whether the score is a cost.
         span: How much a run that fails can lose; by default all of its score.
+        look: If you may add seeds and compare again: which look this is, from 1. A folder's
+            verdicts count their looks themselves.
+
+    Returns:
+        One row for each setting but the baseline, indexed by its key in `scores`.
     """
+    if look is not None and (not isinstance(look, Integral) or look < 1):
+        raise InputError(f"look counts from 1, and cannot be {look!r}.")
+    looks = dict.fromkeys(scores, Look() if look is None else Look.numbered(look))
+    rows = judge(scores, baseline, looks, margin, families, lower_is_better, span)
+    index = pd.Index(list(rows), name="setting", tupleize_cols=False)
+    return pd.DataFrame(list(rows.values()), index, COLUMNS)
+
+
+def judge(
+    scores: Mapping[Any, Any],
+    baseline: Hashable | None,
+    looks: Mapping[Any, Look],
+    margin: float | None,
+    families: float,
+    lower_is_better: bool,
+    span: float | None,
+) -> dict[Any, Row]:
+    """The rows of `compare`, where each setting has had its own looks."""
     series = read_scores(scores)
     baseline = next(iter(series)) if baseline is None else baseline
     if baseline not in series:
@@ -53,22 +84,16 @@ def compare(
     size = abs(reference.finished.mean()) if len(reference.finished) else 0.0
     margin = DEFAULT_MARGIN_SHARE * size if margin is None else margin
     check_margin(margin)
+    span = size if span is None else span
 
-    differences = [difference_of(own, reference) for own in series.values()]
-    adjusted, levels = holm(np.array([x.p_value for x in differences]), families)
-    rows = [
-        _judge(
-            x,
-            p_value,
-            level,
-            margin,
-            max(size if span is None else span, x.spread),
-            lower_is_better,
-        )
-        for x, p_value, level in zip(differences, adjusted, levels, strict=True)
-    ]
-    index = pd.Index(list(series), name="setting", tupleize_cols=False)
-    return pd.DataFrame(rows, index, COLUMNS)
+    gaps = {key: difference_of(own, reference) for key, own in series.items()}
+    adjusted, levels = holm(
+        np.array([x.p_value / looks[k].share for k, x in gaps.items()]), families
+    )
+    return {
+        key: _row(Test(gap, level, looks[key], margin, max(span, gap.spread)), p, lower_is_better)
+        for (key, gap), p, level in zip(gaps.items(), adjusted, levels, strict=True)
+    }
 
 
 def against_best(
@@ -98,54 +123,32 @@ def holm(p_values: np.ndarray, families: float = 1) -> tuple[np.ndarray, np.ndar
     return adjusted[back], ALPHA / factors[back]
 
 
-def _judge(
-    gap: Difference, p_value: float, level: float, margin: float, span: float, lower_is_better: bool
-) -> list[Any]:
+def _row(test: Test, p_value: float, lower_is_better: bool) -> Row:
+    gap, margin = test.gap, test.margin
+    level = test.level * test.look.share
     reach = float(t_quantile(gap.freedom + 1, level)) * gap.error if gap.seeds > 1 else math.inf
     low, high = gap.mean - reach, gap.mean + reach
     is_within_margin = -margin <= low and high <= margin
-    fewest = _seeds_to_rule_out_failures(gap.mean, level, margin, span)
+    is_equivalent = is_within_margin and gap.seeds >= seeds_to_rule_out_failures(test)
     verdict, needed, notes = "unresolved", gap.seeds, [gap.note]
     if p_value < ALPHA:
         verdict = "better" if (gap.mean > 0) != lower_is_better else "worse"
-        notes += ["by less than the margin"] if is_within_margin and gap.seeds >= fewest else []
+        notes += ["by less than the margin"] if is_equivalent else []
         # The gain may be absent on a share of the seeds too small to have shown.
         least = gap.mean * (1 - min(unseen_share(gap.seeds, level / 2), MOST_UNSEEN))
         low, high = min(low, least), max(high, least)
-    elif is_within_margin and gap.seeds >= fewest:
+    elif is_equivalent:
         verdict = "equivalent"
     else:
-        needed = _seeds_needed(gap, level, margin, fewest)
+        needed = seeds_needed(test)
         notes += ["a rare failure is not ruled out"] if is_within_margin else []
     if p_value >= ALPHA and (is_within_margin or not reach):
-        hidden = unseen_share(gap.seeds, level) * span / 2
+        hidden = unseen_share(gap.seeds, test.level) * test.span / 2
         low, high = min(low, gap.mean - hidden), max(high, gap.mean + hidden)
+    is_open = verdict == "unresolved" and gap.seeds < test.look.most_seeds
+    if is_open and chance_of_a_verdict(test) < LEAST_CHANCE:
+        is_open = False
+        notes.append(f"a verdict within {test.look.most_seeds} seeds is unlikely")
     note = "; ".join(filter(None, notes))
-    return [gap.mean, low, high, p_value, verdict, gap.seeds, needed, margin, note]
-
-
-def _seeds_to_rule_out_failures(gap: float, level: float, margin: float, span: float) -> float:
-    """Failures that no seed has shown must be too rare to make a gap of twice the margin."""
-    share = (2 * margin - abs(gap)) / span if span else 2 * DEFAULT_MARGIN_SHARE
-    if share <= 0:
-        return math.inf
-    return max(math.ceil(math.log(level) / math.log1p(-min(share, 0.99))), 3)
-
-
-def _seeds_needed(gap: Difference, level: float, margin: float, for_equivalence: float) -> int:
-    """For an 80% chance of a verdict, if the difference and spread seen so far are true."""
-    fewest = max(gap.seeds + 1, math.ceil(math.log(2 / level, 4)))
-    if gap.seeds < 2:
-        return fewest
-    z, deviation = special.ndtri(1 - level / 2), gap.error * math.sqrt(gap.seeds)
-
-    def to_resolve(room: float) -> float:
-        # The normal approximation, with Guenther's correction for an unknown spread.
-        return (
-            ((z + special.ndtri(POWER)) * deviation / room) ** 2 + z**2 / 2
-            if room > 0
-            else math.inf
-        )
-
-    equivalence = max(to_resolve(margin - abs(gap.mean)) if deviation else 0, for_equivalence)
-    return max(math.ceil(min(to_resolve(abs(gap.mean)), equivalence, MOST_SEEDS)), fewest)
+    cells = [gap.mean, low, high, p_value, verdict, gap.seeds, needed, margin, note]
+    return {**dict(zip(COLUMNS, cells, strict=True)), "is_open": is_open, "look": test.look}

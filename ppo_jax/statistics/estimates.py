@@ -68,6 +68,30 @@ def pooled_interquartile_mean(by_env: Sequence[np.ndarray]) -> Estimate:
     return _stratified_bootstrap(statistic, by_env)
 
 
+def median_of_means(by_env: Sequence[np.ndarray]) -> Estimate:
+    return _stratified_bootstrap(lambda xs: np.median([x.mean(-1) for x in xs], 0), by_env)
+
+
+def mean_of_means(by_env: Sequence[np.ndarray]) -> Estimate:
+    return _stratified_bootstrap(lambda xs: np.mean([x.mean(-1) for x in xs], 0), by_env)
+
+
+def optimality_gap(by_env: Sequence[np.ndarray]) -> Estimate:
+    """How far normalised scores fall short of 1, on average."""
+    value, low, high = mean_of_means([np.maximum(1 - scores, 0) for scores in by_env])
+    return Estimate(value, max(low, 0) if np.isfinite(low) else low, high)
+
+
+def share_above(by_env: Sequence[np.ndarray], thresholds: np.ndarray) -> np.ndarray:
+    """[3, thresholds] The share of runs above each, and its interval. All tasks weigh alike."""
+    seeds = np.array([len(scores) for scores in by_env])[:, None]
+    shares = np.array([(scores[:, None] > thresholds).mean(0) for scores in by_env])
+    # This is the standard error that a stratified bootstrap would find.
+    error = np.sqrt((shares * (1 - shares) / np.maximum(seeds - 1, 1)).sum(0)) / len(by_env)
+    reach = t_quantile(seeds.min()) * error if seeds.min() > 1 else np.nan
+    return np.clip([shares.mean(0), shares.mean(0) - reach, shares.mean(0) + reach], 0, 1)
+
+
 def probability_of_improvement(by_env: Sequence[np.ndarray]) -> Estimate:
     """That a run of a setting beats one of the baseline. Arrays are [2, seeds], setting first."""
 

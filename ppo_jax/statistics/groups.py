@@ -1,50 +1,19 @@
 """The runs of a folder, in one group for each environment and setting."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ppo_jax.errors import InputError, did_you_mean
 from ppo_jax.results.axes import env_label
 from ppo_jax.results.load import SCORES, Results
 from ppo_jax.results.plans import Config
 from ppo_jax.settings.values import is_number, show
-
-RETURNS = ("train_return", "eval_return", "greedy_return")
-
-
-@dataclass(frozen=True)
-class Score:
-    """What runs are judged by."""
-
-    column: str = "eval_return"
-    lower_is_better: bool | None = None  # None: as is usual for the column
-
-    def __post_init__(self) -> None:
-        if self.column not in SCORES:
-            hint = did_you_mean(self.column, SCORES)
-            raise InputError(
-                f"The column must be one of {', '.join(SCORES)}, not {self.column!r}.{hint}"
-            )
-
-    @property
-    def has_direction(self) -> bool:
-        """A short episode is good in one task and bad in the next."""
-        return self.lower_is_better is not None or self.column in RETURNS
-
-    @property
-    def sign(self) -> int:
-        return -1 if self.lower_is_better else 1
-
-    def check_direction(self) -> None:
-        if not self.has_direction:
-            raise InputError(
-                f"Say which way {self.column} is better: --lower-is-better or --higher-is-better."
-            )
+from ppo_jax.statistics.outside import METHOD, OURS
+from ppo_jax.statistics.scores import FINAL_RETURNS, RETURNS, Score
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +31,11 @@ class Group:
     def phrase(self) -> str:
         """The label as one item of a sentence."""
         return f"({self.label})" if ", " in self.label else self.label
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether these are another codebase's scores."""
+        return self.values.get(METHOD, OURS) != OURS
 
     @property
     def has_only_diverged(self) -> bool:
@@ -84,10 +58,11 @@ class Group:
 
 
 def describe(values: Mapping[str, Any]) -> str:
+    is_ours = values.get(METHOD) == OURS and len(values) > 1
     return ", ".join(
-        show(value) if name == "variant" else f"{name}={show(value)}"
+        show(value) if name in ("variant", METHOD) else f"{name}={show(value)}"
         for name, value in values.items()
-        if value is not None
+        if value is not None and not (is_ours and name == METHOD)
     )
 
 
@@ -111,13 +86,35 @@ def groups_of(results: Results, score: Score) -> list[Group]:
     return sorted(groups, key=lambda x: (first_given[x.env], [*map(place, x.values.items())]))
 
 
+def with_outside(groups: Sequence[Group], outside: pd.DataFrame, score: Score) -> list[Group]:
+    """Each environment's groups, and after them one for each method of the outside scores."""
+    ours = [replace(group, values={**group.values, METHOD: OURS}) for group in groups]
+    # No seed of theirs is anyone else's, so they are never paired.
+    places = sum(len(group.runs) for group in groups) + np.arange(len(outside))
+    runs = pd.DataFrame({"seed": -1 - places, "status": "done"}, places)
+    runs = runs.reindex(columns=groups[0].runs.columns)
+    runs[score.column], runs["never"] = outside["score"].to_numpy(), False
+    theirs = []
+    for like in {group.env: group for group in ours}.values():
+        for method, rows in outside[outside["env"] == like.config.env].groupby(METHOD, sort=False):
+            values = dict.fromkeys(like.values) | {METHOD: method}
+            config = Config(like.config.env, {}, in_context={METHOD: str(method)})
+            theirs.append(Group(config, like.env, values, runs.iloc[rows.index]))
+    envs = list(dict.fromkeys(group.env for group in ours))
+    return sorted([*ours, *theirs], key=lambda group: envs.index(group.env))
+
+
 def _with_diverged_scored(results: Results, score: Score, envs: pd.Series) -> pd.DataFrame:
     """A diverged run scores no better than the random policy, or than any run that finished."""
     runs = results.runs[["env", "seed", "status", *SCORES]].join(results.details)
-    untrained = dict.fromkeys(RETURNS, runs["random_return"]) | {
-        "eval_length": runs["random_length"]
-    }
-    signs = dict.fromkeys(RETURNS, 1) | ({score.column: score.sign} if score.has_direction else {})
+    runs[score.column], runs["never"] = score.of(results), False
+    if score.threshold is not None:
+        _limit_waits(runs, results, score.column, envs)
+    untrained = dict.fromkeys(RETURNS, runs["random_return"])
+    untrained["eval_length"] = runs["random_length"]
+    signs = dict.fromkeys(FINAL_RETURNS, 1) | (
+        {score.column: score.sign} if score.has_direction else {}
+    )
     for column, sign in signs.items():
         worst = (sign * runs[column]).groupby(envs).transform("min")
         random = (sign * untrained.get(column, worst * math.nan)).replace([np.inf, -np.inf], np.nan)
@@ -125,3 +122,14 @@ def _with_diverged_scored(results: Results, score: Score, envs: pd.Series) -> pd
             runs["status"] == "diverged", sign * np.fmin(worst, random)
         )
     return runs
+
+
+def _limit_waits(runs: pd.DataFrame, results: Results, column: str, envs: pd.Series) -> None:
+    """A run that never reaches the threshold has waited for the whole budget, and is marked.
+
+    The budget is the shortest of its environment, so that no setting gains by giving up sooner.
+    """
+    budgets = runs["config"].map({key: x.total_steps for key, x in results.configs.items()})
+    shortest = budgets.groupby(envs).transform("min")
+    runs["never"] = (runs[column] > shortest) | (runs["status"] == "diverged")
+    runs[column] = runs[column].mask(runs["never"], shortest)

@@ -1,10 +1,14 @@
 """The curves of each group, as arrays of runs by points."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
 from ppo_jax.results.load import Results
+from ppo_jax.results.log import EVALUATED
 from ppo_jax.statistics.groups import Group
+from ppo_jax.statistics.scores import area
 
 
 class TrainingCurves:
@@ -30,6 +34,11 @@ class TrainingCurves:
         logged = self._points[column].to_numpy()
         for own, its_rows in zip(values, rows, strict=True):
             own[: len(its_rows)] = logged[its_rows]
+        if column in EVALUATED:  # it has values at some points only
+            stand_in = group.runs[column].where(group.runs["status"] == "diverged").to_numpy()
+            is_evaluated = np.isfinite(values).any(0)
+            values = np.where(np.isnan(values), stand_in[:, None], values)
+            return steps[is_evaluated], values[:, is_evaluated]
         if column == "episode_return":
             is_later = np.arange(len(steps)) >= np.array([*map(len, rows)])[:, None]
             diverged = (
@@ -42,6 +51,13 @@ class TrainingCurves:
         return any(np.isfinite(self.of(group, column)[1]).any() for group in groups)
 
     def area(self, group: Group) -> np.ndarray:
-        """[finished runs] The mean return over all of training."""
-        returns = self.of(group, "episode_return")[1][group.runs["status"] != "unfinished"]
-        return pd.DataFrame(returns).mean(axis=1).dropna().to_numpy()
+        """[finished runs] The mean return over all of training; the worst for a diverged run."""
+        areas = self._areas.reindex(group.runs.index).where(group.runs["status"] == "done")
+        stand_in = group.runs["eval_return"].where(group.runs["status"] == "diverged")
+        return areas.fillna(stand_in).dropna().to_numpy()
+
+    @cached_property
+    def _areas(self) -> pd.Series:
+        return area(
+            self._points.reindex(columns=["run", "step", "episode_return"]), "episode_return"
+        )

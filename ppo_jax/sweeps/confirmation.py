@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ppo_jax.errors import InputError
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import Results
-from ppo_jax.results.plans import Config, Plan
+from ppo_jax.results.plans import FIRST_FRESH_SEED, Config, Plan
+from ppo_jax.results.starts import read_policies, stacked
 from ppo_jax.sweeps import origins
 from ppo_jax.sweeps.planning import MAX_RUNS, SEEDS
 from ppo_jax.sweeps.stored import StoredRuns
 
-FIRST_FRESH_SEED = 2**31  # above any seed that a sweep can have
 FEWEST_BY_DEFAULT = 10
 
 
@@ -27,6 +28,14 @@ def plan_confirmation(
     stored = StoredRuns(folder, results.plans)
     for config in configs:
         stored.check_unedited(config)
+    starts = {config.start.name for config in configs if config.start}
+    for env in {config.env for config in configs} if starts else ():
+        own = {config.start and config.start[:3] for config in configs if config.env == env}
+        if len(own) > 1 or not configs[0].trains:
+            raise InputError(
+                "Fresh seeds cannot confirm a difference between stored policies. Train more of "
+                "those with --first-seed, and repeat this sweep on them in a new folder."
+            )
     folder.confirmation.check_usable()
     return folder.confirmation, replace(
         results.plans[-1],
@@ -37,4 +46,8 @@ def plan_confirmation(
         created=origins.now(),
         origin=origins.of_plan(),
         copies={x: folder.code(x) for config in configs for x in config.code.values()},
+        policies={name: stacked(read_policies(folder.starts, name)) for name in starts},
+        judging={},
+        round=None,
+        own_seeds={},
     )

@@ -5,7 +5,7 @@ import math
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -20,14 +20,18 @@ from ppo_jax.config.ppo import PPO
 from ppo_jax.config.resolver import Resolved, Resolver
 from ppo_jax.errors import InputError
 from ppo_jax.results.folder import Folder, PathLike
-from ppo_jax.results.plans import Config, Plan
+from ppo_jax.results.log import MAX_POINTS
+from ppo_jax.results.plans import INIT_FROM, NO_START, Config, Plan
 from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.modes import current_modes
 from ppo_jax.settings.names import canonical_setting
 from ppo_jax.settings.values import is_number, show
 from ppo_jax.sweeps import origins, ranges
-from ppo_jax.sweeps.stored import file_digests
+from ppo_jax.sweeps.judging import check_judging
+from ppo_jax.sweeps.rounds import first_round
+from ppo_jax.sweeps.stored import StoredConfigs, file_digests, stored_defaults
 from ppo_jax.sweeps.sweep import Sweep
+from ppo_jax.sweeps.transfer import Transfer, check_same_policy, inherited
 from ppo_jax.usercode.loader import Loader, reference_to
 
 MAX_RUNS = 1_000_000
@@ -36,6 +40,7 @@ MAX_SEED = 2**31 - 1
 LAYER_SETTINGS = ("network.hidden", "network.channels")
 
 SEEDS = Setting("seeds", int, 1, at_least=1)
+MAX_SEEDS = Setting("max_seeds", int, 60, at_least=3)
 FIRST_SEED = Setting("first_seed", int, 0, at_least=0, at_most=MAX_SEED)
 SAMPLES = Setting("samples", int, 16, at_least=1, at_most=MAX_CONFIGS)
 
@@ -58,31 +63,29 @@ def _make_plan(sweep: Sweep, folder: Folder | None, strict: bool) -> Plan:
     roots = list(dict.fromkeys([*roots, str(Path.cwd())]))
     earlier = folder.plans() if folder and folder.has_plans() else []
     loader = Loader(roots, file_digests=file_digests(folder, earlier) if folder else {})
-    stored: dict[str, dict[str, Any]] = {}
-    for plan in earlier:
-        stored |= {scope: old | stored.get(scope, {}) for scope, old in plan.defaults.items()}
-    resolver = Resolver(PPO.settings(), sweep.preset, stored, loader)
+    resolver = Resolver(PPO.settings(), sweep.preset, stored_defaults(earlier), loader)
+    transfer = Transfer(roots, folder.path if folder else None)
 
     per_env = _per_env(sweep, resolver)
-    seeds = {env: _seeds(sweep, own.pop("seeds", sweep.seeds)) for env, own in per_env.items()}
+    seeds = {env: _seeds(sweep, own.pop("seeds", None)) for env, own in per_env.items()}
     points = _points(sweep, per_env, sum(map(len, seeds.values())))
-    fixed, as_stored = _table(sweep.settings), _StoredConfigs(earlier)
+    fixed, as_stored = _table(sweep.settings), StoredConfigs(earlier)
     configs: dict[str, Config] = {}
-    to_check: dict[Any, PPO] = {}
+    shapes: dict[Any, tuple[PPO, bool]] = {}  # one of each, and whether it has the user's code
     for env, own in per_env.items():
-        for variant, given in points:
-            resolved = resolver.resolve(env, {**fixed, **own, **given})
-            check_fits_limit(ppo := PPO.from_resolved(resolved))
-            if needs_checking(ppo, bool(resolved.code)):
-                to_check.setdefault(jax.tree.structure(ppo), ppo)
-            config = as_stored(_config(resolved, variant), resolved.earlier)
+        for variant, point in points:
+            given = {**fixed, **own, **point}
+            resolved, ppo, config = _resolve(env, variant, given, seeds[env], resolver, transfer)
+            shapes.setdefault(jax.tree.structure(ppo), (ppo, bool(resolved.code)))
+            config = as_stored(config, resolved.earlier)
             if (twin := configs.setdefault(config.id, config)).variant != variant:
                 raise InputError(f"Variants {twin.variant} and {variant} have the same settings.")
     if strict:
-        resolver.check_all_used()
-    for ppo in to_check.values():
-        check_contracts(ppo)
-    return Plan(
+        resolver.usage.check()
+    for ppo, has_code in shapes.values():
+        if needs_checking(ppo, has_code):
+            check_contracts(ppo)
+    plan = Plan(
         configs=list(configs.values()),
         seeds=seeds,
         defaults=resolver.defaults.used,
@@ -90,11 +93,47 @@ def _make_plan(sweep: Sweep, folder: Folder | None, strict: bool) -> Plan:
         command=sweep.command or _command(sweep),
         created=origins.now(),
         origin=origins.of_plan(),
+        judging=sweep.judging,
         copies=loader.copies,
+        policies=transfer.policies,
     )
+    plan = first_round(plan) if sweep.has_auto_seeds else plan
+    if strict:
+        check_judging([*earlier, plan], [ppo for ppo, _ in shapes.values()])
+    return plan
 
 
-def _config(resolved: Resolved, variant: str) -> Config:
+def _resolve(
+    env: str,
+    variant: str,
+    given: dict[str, Any],
+    seeds: range,
+    resolver: Resolver,
+    transfer: Transfer,
+) -> tuple[Resolved, PPO, Config]:
+    init_from = given.pop(INIT_FROM, NO_START)
+    resolved = resolver.resolve(env, given)
+    if found := transfer.find(init_from, config_of(resolved, variant)):
+        source, start = found
+        stored = source.results.configs[start.config]
+        resolved = resolver.resolve(env, given, inherited(stored, given))
+    check_fits_limit(ppo := PPO.from_resolved(resolved))
+    config = config_of(resolved, variant)
+    for name in ("eval_every", "keep_every"):
+        every = getattr(ppo, name)
+        if every and min(config.total_updates, config.total_steps // every) > MAX_POINTS:
+            least = math.ceil(config.total_steps / MAX_POINTS)
+            raise InputError(
+                f"{name} can act {MAX_POINTS} times a run, so here it must be {least} or more."
+            )
+    if found:
+        check_same_policy(stored, config)
+        source.take(start, seeds, ppo)
+        config = replace(config, start=start)
+    return resolved, ppo, config
+
+
+def config_of(resolved: Resolved, variant: str) -> Config:
     return Config(
         env=resolved.env,
         settings=resolved.settings,
@@ -125,8 +164,14 @@ def _per_env(sweep: Sweep, resolver: Resolver) -> dict[str, dict[str, Any]]:
 
 
 def _seeds(sweep: Sweep, count: Any) -> range:
+    """`count` is an environment's own. With automatic seeds, these are the most that it can get."""
+    if sweep.max_seeds is not None and not sweep.has_auto_seeds:
+        raise InputError("--max-seeds goes with --seeds auto.")
+    if sweep.has_auto_seeds:
+        most = MAX_SEEDS.default if sweep.max_seeds is None else sweep.max_seeds
+        count = MAX_SEEDS.read(most if count is None else count)
     first = int(FIRST_SEED.read(sweep.first_seed))
-    seeds = range(first, first + int(SEEDS.read(count)))
+    seeds = range(first, first + int(SEEDS.read(sweep.seeds if count is None else count)))
     if len(seeds) <= MAX_RUNS and seeds[-1] > MAX_SEED:
         raise InputError(f"The last seed would be {seeds[-1]}; the limit is {MAX_SEED}.")
     return seeds
@@ -183,26 +228,10 @@ def _points(
     ]
 
 
-class _StoredConfigs:
-    """A run that was stored before some setting existed is the run that does as it did."""
-
-    def __init__(self, plans: Sequence[Plan]) -> None:
-        self._stored = {config.id: config for plan in plans for config in plan.configs}
-        self._shapes = {frozenset(config.settings) for config in self._stored.values()}
-
-    def __call__(self, config: Config, earlier: Mapping[str, Any]) -> Config:
-        for names in self._shapes if config.id not in self._stored else ():
-            added = config.settings.keys() - names
-            if all(name in earlier and config.settings[name] == earlier[name] for name in added):
-                kept = {k: v for k, v in config.settings.items() if k in names}
-                if (then := replace(config, settings=kept)).id in self._stored:
-                    return then
-        return config
-
-
 def _command(sweep: Sweep) -> str:
     """The command line for a sweep that was made in Python, or failing that its Python."""
-    if sweep.variants or sweep.per_env or sweep.points:
+    is_judged = (sweep.baseline, sweep.margin, sweep.lower_is_better) != (None,) * 3
+    if sweep.variants or sweep.per_env or sweep.points or is_judged:
         return f"ppo_jax.run({sweep!r})"
     listed, ranged = split_grid(sweep.grid)
     words = [",".join(map(_as_typed, sweep.envs))]
@@ -210,6 +239,8 @@ def _command(sweep: Sweep) -> str:
         words.append(f"{name}={','.join(map(_as_typed, values))}")
     words += [f"{name}={r.kind}({show(r.low)},{show(r.high)})" for name, r in ranged.items()]
     words += ["--seeds", str(sweep.seeds)]
+    words += ["--max-seeds", str(sweep.max_seeds)] if sweep.max_seeds else []
+    words += ["--column", sweep.column] if sweep.column != Sweep.column else []
     words += ["--first-seed", str(sweep.first_seed)] if sweep.first_seed else []
     words += ["--samples", str(sweep.samples)] if ranged else []
     words += ["--preset", "none"] if str(sweep.preset).lower() == "none" else []
@@ -228,13 +259,13 @@ def plan_sweep(sweep: Sweep, out: PathLike | None) -> tuple[Folder, Plan]:
     """The folder `out`, or a new one, and the sweep's plan in it. Writes nothing."""
     if out is None:
         plan = make_plan(sweep)
-        return _unused_folder(plan), plan
+        return unused_folder(plan), plan
     folder = Folder(Path(out).expanduser())
     folder.check_usable()
     return folder, make_plan(sweep, folder)
 
 
-def _unused_folder(plan: Plan) -> Folder:
+def unused_folder(plan: Plan) -> Folder:
     env = re.sub(r"[^\w-]+", "_", plan.configs[0].env.rpartition(":")[2])
     stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{env}_{os.getpid()}"
     paths = (Path("runs", stem + (f"-{n}" if n else "")) for n in itertools.count())

@@ -1,7 +1,8 @@
 """Builds the PPO of a stored run, from the code and in the modes that it was planned with."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from ppo_jax.config.ppo import PPO
@@ -24,12 +25,12 @@ class StoredRuns:
     ) -> None:
         self._folder, self._contents = folder, contents
         copies = {digest: code for plan in plans for digest, code in plan.copies.items()}
-        self._loader = Loader(
+        self.loader = Loader(
             roots=[root for plan in reversed(plans) for root in plan.roots],
             read_copy=lambda digest: copies.get(digest) or folder.code(digest),
             file_digests=file_digests(folder, plans),
         )
-        self._resolver = Resolver(PPO.settings(), loader=self._loader)
+        self._resolver = Resolver(PPO.settings(), loader=self.loader)
 
     def ppo(self, config: Config) -> PPO:
         with in_modes(self.modes(config)):
@@ -41,12 +42,12 @@ class StoredRuns:
 
     def uncopied_classes(self, config: Config) -> dict[str, type]:
         pairs = (pair for pair in config.code.items() if pair[1] in (INSTALLED, UNRECORDED))
-        return {name: self._loader.stored(name, digest) for name, digest in pairs}
+        return {name: self.loader.stored(name, digest) for name, digest in pairs}
 
     def edited_since_format_1(self, config: Config) -> str:
         """A sentence, if the code of a run of format 1 is known to be gone."""
         for name, digest in config.code.items():
-            if digest == UNRECORDED and self._loader.is_edited_since_format_1(name):
+            if digest == UNRECORDED and self.loader.is_edited_since_format_1(name):
                 return f"{name} was edited after it trained here, and format 1 kept no copy of it."
         return ""
 
@@ -68,6 +69,31 @@ class StoredRuns:
                 is_wide = any(array.dtype.itemsize == 8 for array in arrays)
                 modes[run.config] = {"jax_enable_x64": True} if is_wide else {}
         return modes
+
+
+def stored_defaults(plans: Sequence[Plan]) -> dict[str, dict[str, Value]]:
+    """By scope. Those of the oldest plan hold."""
+    stored: dict[str, dict[str, Value]] = {}
+    for plan in plans:
+        stored |= {scope: old | stored.get(scope, {}) for scope, old in plan.defaults.items()}
+    return stored
+
+
+class StoredConfigs:
+    """A run that was stored before some setting existed is the run that does as it did."""
+
+    def __init__(self, plans: Sequence[Plan]) -> None:
+        self._stored = {config.id: config for plan in plans for config in plan.configs}
+        self._shapes = {frozenset(config.settings) for config in self._stored.values()}
+
+    def __call__(self, config: Config, earlier: Mapping[str, Value]) -> Config:
+        for names in self._shapes if config.id not in self._stored else ():
+            added = config.settings.keys() - names
+            if all(name in earlier and config.settings[name] == earlier[name] for name in added):
+                kept = {k: v for k, v in config.settings.items() if k in names}
+                if (then := replace(config, settings=kept)).id in self._stored:
+                    return then
+        return config
 
 
 def file_digests(folder: Folder, plans: Sequence[Plan]) -> dict[str, set[str]]:

@@ -9,13 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from ppo_jax.errors import InputError, did_you_mean
+from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.names import canonical_setting
+from ppo_jax.settings.values import show
 
 MAX_FILE_BYTES = 2**20
 MAX_DEPTH = 16
 KEY_PART = r"""(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')"""
 LONG_KEY = re.compile(rf"(?m)^[ \t\[]*+(?:{KEY_PART}[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}")
-OPTIONS = ("env", "seeds", "first_seed", "samples", "preset")
+OPTIONS: tuple[str, ...] = ("env", "seeds", "first_seed", "samples", "preset", "max_seeds")
+JUDGING = ("baseline", "column", "margin", "lower_is_better")
+OPTIONS += JUDGING
 TABLES = ("settings", "grid", "variants", "per_env")
 
 
@@ -26,18 +30,22 @@ class Sweep:
     Attributes:
         env: A name, a class or `file.py:Class`, or a list of these.
         grid: A list of values for each axis, or a range such as `"log(1e-4, 1e-2)"`.
-        seeds: How many seeds, counting from `first_seed`.
+        seeds: How many seeds, counting from `first_seed`, or `"auto"` for as many as each verdict
+            needs.
+        max_seeds: The most that `"auto"` gives a setting; by default 60.
         settings: Values for every run.
         variants: Named sets of settings, which outrank `settings`.
         per_env: Settings, and perhaps `seeds`, for single environments. They outrank `settings`.
         points: Sets of settings without names, for a design that is no grid.
         samples: How many quasi-random points to draw from the ranges in `grid`.
         preset: `"auto"` for each environment's preset, or `"none"`.
+        baseline: With `column`, `margin` and `lower_is_better`, the verdicts that `"auto"` waits
+            for. They are as for `verdicts`.
     """
 
     env: Any
     grid: Mapping[str, Any] = field(default_factory=dict)
-    seeds: int = 1
+    seeds: int | str = 1
     _: KW_ONLY
     settings: Mapping[str, Any] = field(default_factory=dict)
     variants: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
@@ -46,6 +54,11 @@ class Sweep:
     first_seed: int = 0
     samples: int = 16
     preset: str | None = "auto"
+    max_seeds: int | None = None
+    baseline: str | Mapping[str, Any] | None = None
+    column: str = "eval_return"
+    margin: float | None = None
+    lower_is_better: bool | None = None
     file: Path | None = None  # that it was read from
     command: str = ""  # that it was typed as
 
@@ -54,6 +67,27 @@ class Sweep:
         if isinstance(self.env, str):
             return [name for name in self.env.split(",") if name.strip()]
         return list(self.env) if isinstance(self.env, list | tuple) else [self.env]
+
+    @property
+    def has_auto_seeds(self) -> bool:
+        return str(self.seeds).strip().lower() == "auto"
+
+    @property
+    def judging(self) -> dict[str, Any]:
+        """Arguments for `verdicts`, in a form that a plan can store."""
+        baseline, margin, direction = self.baseline, self.margin, self.lower_is_better
+        if isinstance(baseline, Mapping):
+            baseline = {name: show(value) for name, value in baseline.items()}
+        elif baseline is not None:
+            baseline = show(baseline)
+        return {
+            "baseline": baseline,
+            "column": Setting("column", str, "").read(self.column),
+            "margin": None if margin is None else Setting("margin", float, 0).read(margin),
+            "lower_is_better": None
+            if direction is None
+            else Setting("lower_is_better", bool, False).read(direction),
+        }
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], seeds: int = 1) -> "Sweep":

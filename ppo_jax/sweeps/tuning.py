@@ -14,15 +14,19 @@ from typing import Any
 
 import tomli_w
 
-from ppo_jax.config.resolver import idle_settings
+from ppo_jax.config.usage import idle_settings
 from ppo_jax.errors import InputError, RunError, import_extra
 from ppo_jax.reporting.wording import interval, number
 from ppo_jax.results.files import write_text
 from ppo_jax.results.folder import Folder, PathLike
 from ppo_jax.results.load import Results
-from ppo_jax.results.plans import Config, Plan
+from ppo_jax.results.plans import INIT_FROM, Config, Plan
+from ppo_jax.settings.declare import Setting
 from ppo_jax.statistics.analysis import Analysis
-from ppo_jax.statistics.groups import Group, Score
+from ppo_jax.statistics.groups import Group
+from ppo_jax.statistics.scores import Score
+from ppo_jax.statistics.training_curves import TrainingCurves
+from ppo_jax.sweeps import origins
 from ppo_jax.sweeps.confirmation import plan_confirmation
 from ppo_jax.sweeps.planning import MAX_CONFIGS, make_plan, plan_sweep, split_grid
 from ppo_jax.sweeps.stored import StoredRuns
@@ -31,10 +35,13 @@ from ppo_jax.sweeps.sweep import Sweep
 Point = dict[str, Any]
 # Where Optuna keeps suggesting what was tried or does not fit, a random point takes its place.
 SUGGESTIONS, RANDOM_DRAWS = 5, 2000
+FIRST_SHARE_OF_SEEDS, SHARE_GOING_ON = 1 / 4, 1 / 3
 
 
 @dataclass(frozen=True)
 class Winner:
+    """The experiment `file` of a search's best trial, and a `summary` of how it scored."""
+
     file: Path
     summary: str
 
@@ -44,23 +51,27 @@ class Search:
         self,
         sweep: Sweep,
         out: PathLike | None,
-        score: Score,
         train: Callable[[Folder, Plan], Results],
     ) -> None:
+        score = Score(sweep.judging["column"], sweep.judging["lower_is_better"])
         score.check_direction()
         self._optuna = import_extra("optuna", "tune")
         self._choices, self._ranges = split_grid(sweep.grid)
-        if len(sweep.envs) != 1 or sweep.variants:
-            raise InputError("tune takes one environment, and no variants.")
+        if len(sweep.envs) != 1 or sweep.variants or sweep.has_auto_seeds:
+            raise InputError("tune takes one environment, a number of seeds, and no variants.")
         if not self._ranges and all(len(values) == 1 for values in self._choices.values()):
             raise InputError("Give a range, as in 'learning_rate=log(1e-4,1e-2)', or choices.")
-        self._sweep, self._score, self._train = replace(sweep, grid={}), score, train
+        self._sweep = replace(sweep, grid={}, baseline=None)
+        self._score, self._train = score, train
         self._tried: dict[str, Point] = {}  # by configuration
         self._misfit: InputError | None = None
         self._draws = self._random_places()
         self._folder = self._checked_folder(out)
 
-    def run(self, trials: int, batch: int, fresh_seeds: int) -> Winner:
+    def run(self, trials: int, batch: int, fresh_seeds: int, early_stop: bool = True) -> Winner:
+        for name, count in {"trials": trials, "batch": batch, "fresh_seeds": fresh_seeds}.items():
+            Setting(name, int, 1, at_least=1).read(count)
+        finalists: list[str] = []
         optuna = self._optuna
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=batch, constant_liar=True)
@@ -69,12 +80,15 @@ class Search:
             itertools.islice(self._new_trials(study), min(batch, trials - len(self._tried)))
         ):
             plan = self._plan([self._tried[key] for key in asked])
+            if early_stop:
+                plan = self._without_the_hopeless(plan)
+            finalists += [config.id for config in plan.configs]
             analysis = self._analyse(self._train(self._folder, plan))
             groups = {group.config.id: group for group in analysis.groups}
             for key, trial in asked.items():
                 study.tell(trial, analysis.merit(groups[key]))
 
-        best = max((groups[key] for key in self._tried), key=analysis.merit)
+        best = max((groups[key] for key in finalists), key=analysis.merit)
         if analysis.merit(best) == -math.inf:
             if all(groups[key].has_only_diverged for key in self._tried):
                 raise RunError(f"All runs of all {len(self._tried)} trials diverged.")
@@ -85,6 +99,22 @@ class Search:
             self._as_toml(analysis.results, best.config, summary),
         )
         return Winner(file, summary)
+
+    def _without_the_hopeless(self, plan: Plan) -> Plan:
+        """Train the first seeds of each trial, and keep the best by those."""
+        ((env, seeds),) = plan.seeds.items()
+        first = seeds[: math.ceil(len(seeds) * FIRST_SHARE_OF_SEEDS)]
+        if first == seeds:
+            return plan
+        analysis = self._analyse(self._train(self._folder, replace(plan, seeds={env: first})))
+        curves, merits = TrainingCurves(analysis.results), {}
+        for group in analysis.groups:
+            early = replace(group, runs=group.runs[group.runs["seed"].isin(first)])
+            # At a task's ceiling many scores tie, and the faster learner is the safer one.
+            merits[group.config.id] = analysis.merit(early), curves.area(early).sum()
+        ranked = sorted(plan.configs, key=lambda config: merits[config.id], reverse=True)
+        best = ranked[: max(round(len(ranked) * SHARE_GOING_ON), 1)]
+        return replace(plan, configs=best, created=origins.now())
 
     def _checked_folder(self, out: PathLike | None) -> Folder:
         """Try every choice and both ends of the ranges, so that no trial is refused half way."""
@@ -189,5 +219,7 @@ class Search:
             return value
 
         document = {"env": findable(config.env), "preset": "none"}
+        if config.start:
+            settings[INIT_FROM] = config.start.label
         document["settings"] = {name: findable(value) for name, value in settings.items()}
         return f"# {summary}\n{tomli_w.dumps(document)}"

@@ -7,12 +7,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ppo_jax.reporting.figures.canvas import MAX_LEGEND, UNORDERED, ordered_colours, panels, spread
-from ppo_jax.reporting.figures.scales import Scale, main_axis, other_values, tick, values_of
-from ppo_jax.reporting.wording import COLUMN_NAMES, number
-from ppo_jax.statistics.analysis import Analysis
+from ppo_jax.reporting.figures.canvas import MAX_LEGEND, Pen, panels, pens, spread
+from ppo_jax.reporting.figures.scales import (
+    Scale,
+    draw_outsiders,
+    main_axis,
+    pens_of_outsiders,
+    values_of,
+)
+from ppo_jax.reporting.figures.view import View
+from ppo_jax.reporting.wording import number
+from ppo_jax.settings.values import is_number
 from ppo_jax.statistics.groups import Group
-from ppo_jax.statistics.training_curves import TrainingCurves
 
 MAX_CELLS_WITH_NUMBERS = 64
 DIVERGED = "#D00000"
@@ -27,69 +33,76 @@ def _column(name: str) -> Measure:
     return Measure(lambda group: group.finished(name), name)
 
 
-def scores(analysis: Analysis) -> Figure:
+def scores(view: View) -> Figure:
     """Dots are seeds, and red crosses diverged runs. Bars are 95% intervals of the mean."""
-    lines = _lines(analysis)
-    colours = ordered_colours(len(lines))
-    legend = dict(zip(lines, colours, strict=True)) if len(lines) > 1 else None
-    scale = _scale(analysis)
-    with panels(list(analysis.by_env), legend) as (figure, axes):
-        for panel, env in zip(axes, analysis.by_env, strict=True):
-            for index, (groups, colour) in enumerate(zip(lines.values(), colours, strict=True)):
-                shift = 0.08 * ((index + 0.5) / len(lines) - 0.5)
+    lines, scale = _lines(view), Scale.of(view)
+    is_ordered = len(view.axes) == 2 and all(map(is_number, view.groups[0].values.values()))
+    by_line = dict(zip(lines, pens(len(lines), is_ordered), strict=True))
+    legend = (by_line if len(lines) > 1 else {}) | pens_of_outsiders(view)
+    note = f"{view.seeds(view.everyone)} (dots); bars are 95% intervals of the mean."
+    note += view.key_to_marks(view.everyone)
+    with panels(view, list(view.by_env), note, legend) as (figure, axes):
+        for panel, env in zip(axes, view.by_env, strict=True):
+            for index, (groups, pen) in enumerate(
+                zip(lines.values(), by_line.values(), strict=True)
+            ):
+                shift = min(0.05 * len(lines), 0.2) * ((index + 0.5) / len(lines) - 0.5)
                 own = [group for group in groups if group.env == env]
-                _draw_seeds(panel, analysis, scale, own, colour, shift)
-                _draw(panel, analysis, scale, own, _column(analysis.column), colour, shift)
-            _finish(panel, scale, COLUMN_NAMES[analysis.column])
+                _draw_seeds(panel, view, scale, own, pen.color, shift)
+                _draw(panel, view, scale, own, _column(view.analysis.column), pen, shift)
+                _draw_marks(panel, view, scale, own, pen.color, shift)
+            draw_outsiders(view, panel, env)
+            if any(map(view.mark, view.by_env[env])):
+                low, high = panel.get_ylim()
+                panel.set_ylim(low, high + 0.07 * (high - low))
+            _finish(panel, scale, view.score_name)
     return figure
 
 
-def sampled_and_greedy(analysis: Analysis) -> Figure:
+def sampled_and_greedy(view: View) -> Figure:
     """Return with sampled actions, and with the likeliest action at every step."""
-    measures: dict[str, Measure] = {
-        "sampled": _column("eval_return"),
-        "greedy": _column("greedy_return"),
-    }
-    return _side_by_side(analysis, measures)
+    return _side_by_side(
+        view, {"sampled": _column("eval_return"), "greedy": _column("greedy_return")}
+    )
 
 
-def final_and_area(analysis: Analysis, curves: TrainingCurves) -> Figure:
+def final_and_area(view: View) -> Figure:
     """Final return, and the area under the learning curve: the mean return of all training."""
-    measures: dict[str, Measure] = {
-        "final": _column("eval_return"),
-        "area": Measure(curves.area, "eval_return"),
-    }
-    return _side_by_side(analysis, measures)
+    area = Measure(view.curves.area, "eval_return")
+    return _side_by_side(view, {"final": _column("eval_return"), "area": area})
 
 
-def heat_map(analysis: Analysis) -> Figure | None:
+def heat_map(view: View) -> Figure | None:
     """Mean final score for each pair of values. A red cross marks diverged runs."""
-    across = main_axis(analysis)
-    if across is None or len(analysis.results.axes) != 2:
+    across = main_axis(view)
+    if across is None or len(view.axes) != 2:
         return None
-    up = next(axis for axis in analysis.results.axes if axis != across)
-    xs, ys = values_of(analysis.groups, across), values_of(analysis.groups, up)
-    if len(xs) * len(ys) > 2 * max(map(len, analysis.by_env.values())):  # sampled, not crossed
+    up = next(axis for axis in view.axes if axis != across)
+    xs, ys = values_of(view.groups, across), values_of(view.groups, up)
+    if len(xs) * len(ys) > 2 * max(map(len, view.by_env.values())):  # sampled, not crossed
         return None
-    with panels(list(analysis.by_env), columns=2) as (figure, axes):
-        width, height = figure.get_size_inches()
-        figure.set_size_inches(width * 1.3, height * 1.1)
-        for panel, groups in zip(axes, analysis.by_env.values(), strict=True):
-            means = np.full((len(ys), len(xs)), np.nan)
+    note = f"{view.score_name}: means of {view.seeds(view.groups)}.{view.key_to_marks(view.groups)}"
+    shape = (6.0, 3.6) if len(view.by_env) == 1 else (4.0, 2.9)
+    with panels(view, list(view.by_env), note, columns=2, shape=shape) as (figure, axes):
+        for panel, groups in zip(axes, view.by_env.values(), strict=True):
+            means, marks = np.full((len(ys), len(xs)), np.nan), {}
             for group in groups:
                 at = ys.index(group.values[up]), xs.index(group.values[across])
-                means[at] = np.nan if group.has_only_diverged else group.mean(analysis.column)
+                means[at] = np.nan if group.has_only_diverged else group.mean(view.analysis.column)
+                marks[at] = view.mark(group)
                 if group.count("diverged"):
                     panel.plot(at[1] + 0.35, at[0] + 0.3, "x", color=DIVERGED, markersize=5)
-            _draw_means(panel, means, COLUMN_NAMES[analysis.column])
+            _draw_means(panel, means, marks, view.score_name)
             shown_x, shown_y = (spread(range(len(v)), MAX_LEGEND) for v in (xs, ys))
-            panel.set_xticks(shown_x, [tick(xs[i]) for i in shown_x], rotation=35, ha="right")
-            panel.set_yticks(shown_y, [tick(ys[i]) for i in shown_y])
-            panel.set(xlabel=across, ylabel=up)
+            panel.set_xticks(
+                shown_x, [view.tick(across, xs[i]) for i in shown_x], rotation=35, ha="right"
+            )
+            panel.set_yticks(shown_y, [view.tick(up, ys[i]) for i in shown_y])
+            panel.set(xlabel=view.text(across), ylabel=view.text(up))
     return figure
 
 
-def _draw_means(panel: Axes, means: np.ndarray, name: str) -> None:
+def _draw_means(panel: Axes, means: np.ndarray, marks: Mapping[Any, str], name: str) -> None:
     image = panel.imshow(means, origin="lower", aspect="auto", interpolation="none")
     if means.size > MAX_CELLS_WITH_NUMBERS:
         panel.figure.colorbar(image, label=name)
@@ -98,45 +111,65 @@ def _draw_means(panel: Axes, means: np.ndarray, name: str) -> None:
     for (row, column), mean in np.ndenumerate(means):
         text = f"{mean:.0f}" if largest >= 100 and mean == mean else number(mean, largest)
         colour = "black" if mean > np.mean(image.get_clim()) else "white"
-        panel.text(column, row, text, color=colour, ha="center", va="center", fontsize=7.5)
+        panel.text(
+            column,
+            row,
+            text + marks.get((row, column), ""),
+            color=colour,
+            ha="center",
+            va="center",
+            fontsize=7.5,
+        )
 
 
-def _scale(analysis: Analysis) -> Scale:
-    axis = main_axis(analysis)
-    return Scale.of(axis, values_of(analysis.groups, axis)) if axis else Scale("", {"all seeds": 0})
-
-
-def _lines(analysis: Analysis) -> dict[str, list[Group]]:
+def _lines(view: View) -> dict[str, list[Group]]:
     """The groups that differ only on the main axis; all of them as one if that makes too many."""
     lines: dict[str, list[Group]] = {}
-    for group in analysis.groups:
-        lines.setdefault(other_values(group, main_axis(analysis)), []).append(group)
-    return lines if len(lines) <= MAX_LEGEND else {"": analysis.groups}
+    for group in view.groups:
+        lines.setdefault(view.label(group, without=main_axis(view)), []).append(group)
+    return lines if len(lines) <= MAX_LEGEND else {"": view.groups}
 
 
-def _side_by_side(analysis: Analysis, measures: Mapping[str, Measure]) -> Figure:
-    legend, scale = dict(zip(measures, UNORDERED, strict=False)), _scale(analysis)
-    with panels(list(analysis.by_env), legend) as (figure, axes):
-        for panel, env in zip(axes, analysis.by_env, strict=True):
-            for groups in _lines(analysis).values():
+def _side_by_side(view: View, measures: Mapping[str, Measure]) -> Figure:
+    legend, scale = dict(zip(map(view.text, measures), pens(2, False), strict=True)), Scale.of(view)
+    note = f"Means of {view.seeds(view.groups)}; bars are 95% intervals."
+    with panels(view, list(view.by_env), note, legend) as (figure, axes):
+        for panel, env in zip(axes, view.by_env, strict=True):
+            for groups in _lines(view).values():
                 own = [group for group in groups if group.env == env]
-                for shift, (name, measure) in zip((-0.012, 0.012), measures.items(), strict=True):
-                    _draw(panel, analysis, scale, own, measure, legend[name], shift)
-            _finish(panel, scale, "Return")
+                for shift, measure, pen in zip(
+                    (-0.012, 0.012), measures.values(), legend.values(), strict=True
+                ):
+                    _draw(panel, view, scale, own, measure, pen, shift)
+            _finish(panel, scale, view.name_of("eval_return"))
     return figure
+
+
+def _draw_marks(
+    panel: Axes, view: View, scale: Scale, groups: Sequence[Group], colour: Any, shift: float
+) -> None:
+    at_the_top: dict[str, Any] = {
+        "transform": panel.get_xaxis_transform(),
+        "ha": "center",
+        "va": "top",
+    }
+    for group in filter(view.mark, groups):
+        panel.text(
+            scale.place(group, shift), 1, view.mark(group), color=colour, fontsize=8, **at_the_top
+        )
 
 
 def _draw(
     panel: Axes,
-    analysis: Analysis,
+    view: View,
     scale: Scale,
     groups: Sequence[Group],
     measure: Measure,
-    colour: Any,
+    pen: Pen,
     shift: float,
 ) -> None:
     found = [
-        (scale.place(group, shift), *analysis.interval(group.env, scores, measure.column))
+        (scale.place(group, shift), *view.analysis.interval(group.env, scores, measure.column))
         for group in groups
         if len(scores := measure.scores(group)) and not group.has_only_diverged
     ]
@@ -144,14 +177,15 @@ def _draw(
         return
     x, mean, low, high = np.array(sorted(found)).T
     bounded = np.isfinite(low)
-    panel.vlines(x[bounded], low[bounded], high[bounded], color=colour)
-    is_curve = scale.is_numeric and len({other_values(x, scale.name) for x in groups}) == 1
-    panel.plot(x, mean, "o-" if is_curve else "o", color=colour, markersize=4, linewidth=1)
+    panel.vlines(x[bounded], low[bounded], high[bounded], color=pen.color)
+    is_curve = scale.is_numeric and len({view.label(x, without=scale.name) for x in groups}) == 1
+    pen = pen if is_curve else pen._replace(linestyle="")
+    panel.plot(x, mean, markersize=4, linewidth=1, **pen._asdict())
 
 
 def _draw_seeds(
     panel: Axes,
-    analysis: Analysis,
+    view: View,
     scale: Scale,
     groups: Sequence[Group],
     colour: Any,
@@ -161,7 +195,7 @@ def _draw_seeds(
     for group in groups:
         offsets = 0.025 * scale.span * np.linspace(-1, 1, len(group.runs) + 2)[1:-1]
         place, diverged = scale.place(group, shift), group.runs["status"] == "diverged"
-        points.append([place + offsets, group.runs[analysis.column], diverged])
+        points.append([place + offsets, group.runs[view.analysis.column], diverged])
         if diverged.any():
             panel.annotate(
                 f"{diverged.sum()} diverged",

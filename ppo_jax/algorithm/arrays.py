@@ -11,13 +11,13 @@ from ppo_jax.errors import RunError
 
 
 def to_arrays(tree: Any, prefix: str) -> dict[str, np.ndarray]:
-    return {prefix + name: _to_array(leaf) for name, leaf in _named(tree).items()}
+    return {prefix + name: _to_array(leaf) for name, leaf in named(tree).items()}
 
 
 def from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, like: Any) -> Any:
     """The inverse of `to_arrays`, which insists on the names, shapes and dtypes of `like`."""
     stored = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
-    expected = _named(like)
+    expected = named(like)
     leaves = [_from_array(stored[name], leaf) for name, leaf in expected.items() if name in stored]
     found = dict(zip((name for name in expected if name in stored), leaves, strict=True))
     for name in stored.keys() | expected.keys():
@@ -31,11 +31,13 @@ def from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, like: Any) -> Any
 
 
 def with_moments_by_array(arrays: Mapping[str, np.ndarray], like: Any) -> dict[str, np.ndarray]:
-    """Format 1 held each of Adam's moments as one vector. `like` is a TrainState of a block."""
+    """Format 1 held each of Adam's moments as one vector. `like` is a block's state, by name."""
     old, new, upgraded = "state/learner/optimizer/1/", "state/learner/optimizer/0/", dict(arrays)
-    if f"{old}mu" not in arrays.keys() - {f"state/{name}" for name in _named(like)}:
+    if f"{old}mu" not in arrays.keys() - {f"state/{name}" for name in named(like)}:
         return upgraded
-    params = _named(like.learner.weights.params)
+    prefix = "learner/weights/params/"
+    in_order = sorted((x for x in like if x.startswith(prefix)), key=lambda x: x.split("/"))
+    params = {name.removeprefix(prefix): like[name] for name in in_order}
     ends = np.cumsum([math.prod(leaf.shape[1:]) for leaf in params.values()])
     upgraded[f"{new}count"] = upgraded.pop(f"{old}count")
     for moment in ("mu", "nu"):
@@ -45,7 +47,7 @@ def with_moments_by_array(arrays: Mapping[str, np.ndarray], like: Any) -> dict[s
     return upgraded
 
 
-def _named(tree: Any) -> dict[str, Any]:
+def named(tree: Any) -> dict[str, Any]:
     return {
         jax.tree_util.keystr(path, simple=True, separator="/"): leaf
         for path, leaf in jax.tree.leaves_with_path(tree)

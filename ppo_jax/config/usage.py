@@ -1,0 +1,79 @@
+"""Refuses a setting that the user gave and that no run has a use for."""
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from ppo_jax.config.members import Member
+from ppo_jax.envs.actions import Continuous
+from ppo_jax.errors import InputError
+from ppo_jax.settings.declare import Setting, settings_of
+from ppo_jax.settings.names import unknown_setting
+from ppo_jax.settings.values import Value, show
+
+
+class Usage:
+    """Of all the runs of one request."""
+
+    def __init__(self, core: Mapping[str, Setting]) -> None:
+        self._core = core
+        self._given: dict[str, tuple[Any, dict[str, Value]]] = {}  # with a run's settings
+        self._used: set[str] = set()
+        self._idle: dict[str, str] = {}  # with the reason
+
+    def note(
+        self,
+        given: Mapping[str, Any],
+        settings: dict[str, Value],
+        fields: Mapping[str, Any],
+        members: Sequence[Member],
+        of_the_env: Collection[str],
+    ) -> None:
+        idle, reason = idle_settings(fields), "only a float, int, bool or str can be a setting"
+        for member in members:
+            for field in {x.name for x in dataclasses.fields(member.cls)} - member.declared.keys():
+                idle[f"{member.setting}.{field}"] = reason
+        long_names = {member.long_name(field) for member in members for field in member.declared}
+        self._given |= {name: (value, settings) for name, value in given.items()}
+        self._used |= {*settings, *of_the_env, *long_names} - idle.keys()
+        self._idle |= idle
+
+    def check(self, names: Collection[str] | None = None) -> None:
+        """Those `names`, or all that were given."""
+        for name, (value, settings) in self._given.items():
+            if name in self._used or (names is not None and name not in names):
+                continue
+            built_in = built_in_settings(self._core)
+            if name in self._idle:
+                raise InputError(f"{name} would do nothing: {self._idle[name]}.")
+            if name in built_in:
+                choices = " or ".join(built_in[name][1])
+                raise InputError(
+                    f"{name} would do nothing: no run has {name.split('.')[0]}={choices}."
+                )
+            raise InputError(unknown_setting(name, value, settings, built_in.keys() | self._used))
+
+
+def built_in_settings(core: Mapping[str, Setting]) -> dict[str, tuple[Setting, list[str]]]:
+    """Every setting but `env.NAME`, with the choices that have it if it belongs to a part."""
+    found: dict[str, tuple[Setting, list[str]]] = {}
+    for name, declared in core.items():
+        found[name] = (declared, [])
+        for choice, cls in (declared.choices or {}).items() if declared.is_part else ():
+            for field, inner in settings_of(cls).items():
+                inner = dataclasses.replace(inner, name=f"{name}.{field}")
+                found.setdefault(inner.name, (inner, []))[1].append(show(choice))
+    return found
+
+
+def idle_settings(fields: Mapping[str, Any]) -> dict[str, str]:
+    """Settings that have no effect on training, given the others, and why."""
+    idle, loss = {}, fields["loss"]
+    ignores_clip = not loss.uses_clip_eps and all(
+        loss.vouches("uses_clip_eps", method) for method in ("__call__", "value_loss")
+    )
+    if ignores_clip and not fields["clip_value"] and not fields["extension"]:
+        idle["clip_eps"] = "no run has a loss that uses it"
+    if not isinstance(fields["task"].actions, Continuous):
+        idle["rescale_actions"] = "no run has continuous actions"
+    return idle

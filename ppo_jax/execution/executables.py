@@ -1,0 +1,86 @@
+"""Keeps compiled functions on disk under names that need no tracing, which JAX's own cache does.
+
+A name must then cover all that a trace could depend on. That is known only for a process in which
+none of the user's code has run, so only the command line allows it, and only for built-in parts.
+"""
+
+import hashlib
+import os
+import pickle
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import jax
+import platformdirs
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
+
+from ppo_jax.envs.suites import SUITES
+from ppo_jax.errors import RunError
+from ppo_jax.results.files import replacing
+
+MAX_BYTES = 2**28
+# Whose files may be edited in place. Every other installed package counts by its version.
+LIBRARIES = ("ppo_jax", "jax", "flax", "optax", "distrax", "gymnax", "chex")
+ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+CPU_INFO = Path("/proc/cpuinfo")
+
+
+def kept(name: str, device: jax.Device, compile_it: Callable[[], Any]) -> Any:
+    """The function from an earlier process if nothing has changed since, or else compiled."""
+    key = ADDRESS.sub("", name), repr(device), device.device_kind, _circumstances()
+    directory = platformdirs.user_cache_path("ppo_jax") / "executables"
+    path = directory / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.bin"
+    with suppress(OSError, zlib.error):  # absent, or damaged
+        content, inputs, outputs = pickle.loads(zlib.decompress(path.read_bytes()))
+        with suppress(OSError):
+            os.utime(path)
+        return deserialize_and_load(content, inputs, outputs, device.client, [device])
+    compiled = compile_it()
+    # The cache may be read-only, and JAX cannot store every function.
+    with suppress(RunError, OSError, ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
+        content = zlib.compress(pickle.dumps(serialize(compiled)), 1)
+        with replacing(path) as file:
+            file.write(content)
+        _evict(directory)
+    return compiled
+
+
+def allowed() -> bool:
+    """JAX does not say which instructions a CPU has, so elsewhere than Linux they are unknown."""
+    return CPU_INFO.exists() and jax.config.values["jax_enable_compilation_cache"]
+
+
+@cache
+def _circumstances() -> str:
+    """Taken once, before the first trace, so that an edit meanwhile is not taken for this code."""
+    suites = [module for module, _ in SUITES.values() if module in sys.modules]
+    files = [stamp for name in (*LIBRARIES, *suites) for stamp in _stamps(name)]
+    installed = [sorted(Path(x).glob("*.dist-info")) for x in sys.path if Path(x).is_dir()]
+    variables = {k: v for k, v in os.environ.items() if k.startswith(("JAX_", "XLA_", "FLAX_"))}
+    with CPU_INFO.open() as lines:
+        features = next((x for x in lines if x.startswith(("flags", "Features"))), "")
+    facts = sorted(files), installed, sorted(variables.items()), features, sys.version
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def _stamps(package: str) -> Iterator[tuple[str, int, int]]:
+    spec = find_spec(package)
+    for root in (spec and spec.submodule_search_locations) or ():
+        for path in Path(root).rglob("*.py"):
+            status = path.stat()
+            yield str(path), status.st_size, status.st_ctime_ns
+
+
+def _evict(directory: Path) -> None:
+    """All but the most recently used."""
+    total = 0
+    for path in sorted(directory.glob("*.bin"), key=lambda path: -path.stat().st_mtime):
+        if (total := total + path.stat().st_size) > MAX_BYTES:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,66 @@
+"""`--seeds auto`: trains in rounds, and gives more seeds to the settings whose verdict is open."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ppo_jax.results.files import digest
+from ppo_jax.results.folder import Folder
+from ppo_jax.results.load import Results
+from ppo_jax.results.plans import Plan, Round
+from ppo_jax.statistics.analysis import Analysis
+from ppo_jax.sweeps import origins
+
+
+def first_round(plan: Plan) -> Plan:
+    """`plan` has the most seeds that each environment can get."""
+    request = digest(json.dumps([plan.id, plan.judging]).encode())
+    first = Round(0, request, {env: len(seeds) for env, seeds in plan.seeds.items()})
+    seeds = {env: own[: first.sizes(env)[0]] for env, own in plan.seeds.items()}
+    return replace(plan, seeds=seeds, round=first)
+
+
+def next_rounds(results: Results, plans: Sequence[Plan]) -> list[Plan]:
+    """For each request among `plans` that has one, the later round that has runs to train."""
+    asked = {plan.request: plan for plan in _in_order(plans)}
+    stored = {plan.request: plan for plan in _in_order([*plans, *results.plans])}
+    following = []
+    for request, plan in asked.items():
+        latest: Plan | None = stored[request]
+        while latest and results.has_finished(latest.runs):
+            latest = _after(results, latest)
+        following += [latest] if latest and latest.id != plan.id else []
+    return following
+
+
+def current_round(folder: Folder, plan: Plan) -> Plan:
+    """The round of the plan's request that has runs to train, or else the plan."""
+    is_under_way = plan.round and folder.has_plans()
+    return next(iter(next_rounds(Results(folder.path), [plan])), plan) if is_under_way else plan
+
+
+def _in_order(plans: Sequence[Plan]) -> list[Plan]:
+    return sorted((x for x in plans if x.round), key=lambda x: x.round.number if x.round else 0)
+
+
+def _after(results: Results, plan: Plan) -> Plan | None:
+    assert plan.round
+    analysis, number = Analysis(results, **plan.judging), plan.round.number + 1
+    training = {config.id for config in plan.configs}
+    going_on = set()
+    for group, row in analysis.verdicts.items():
+        sizes = plan.round.sizes(group.config.env) if group.config.id in training else []
+        # Until the rounds pass the seeds of an earlier command, they have not looked at it.
+        is_waiting = row["verdict"] == "unresolved" and [row["look"].most_seeds] != sizes[-1:]
+        if (row["is_open"] or is_waiting) and number < len(sizes):
+            going_on |= {group.config.id, analysis.baseline_of[group].config.id}
+    configs = [config for config in plan.configs if config.id in going_on]
+    seeds = {
+        env: range(own.start, own.start + plan.round.sizes(env)[number])
+        for env, own in plan.seeds.items()
+        if any(config.env == env for config in configs)
+    }
+    following = replace(
+        plan, configs=configs, seeds=seeds, round=plan.round._replace(number=number)
+    )
+    return replace(following, created=origins.now()) if configs else None
