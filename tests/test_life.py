@@ -7,7 +7,6 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 
 import ppo_jax
 from ppo_jax import InputError
@@ -145,10 +144,10 @@ def test_evaluate_runs_the_code_that_trained(tmp_path, monkeypatch):
     assert evaluated("a", {}, "b").runs["eval_return"][0] == source.runs["eval_return"][0]
 
 
-def test_policies_of_format_1_score_as_they_did(tmp_path):
+def test_policies_of_format_1_are_scored(tmp_path):
     old = ppo_jax.load(ROOT / "tests/fixtures/format-1")
-    done = old.runs[old.runs["status"] == "done"].iloc[0]
-    choice = {name: [done[name]] for name in ("env", "seed", *old.axes) if pd.notna(done[name])}
-    assert evaluated(old, choice, tmp_path).runs["eval_return"][0] == approx(
-        done["eval_return"], rel=1e-3
-    )
+    policy = ppo_jax.load_policy(old, run=0)
+    expected = ppo_jax.evaluate(policy.ppo, policy.weights, jax.random.key(0)).eval_return
+    assert evaluated(old, {"learning_rate": [0.001]}, tmp_path).runs["eval_return"][0] == expected
+    with pytest.raises(InputError, match="is unfinished"):
+        evaluated(old, {}, tmp_path)

@@ -221,6 +221,31 @@ def test_a_second_start_compiles_nothing_and_a_damaged_cache_is_mended(tmp_path)
     assert again.count("cache_hits") >= 3 and "cache_misses" not in again
 
 
+def test_a_kept_program_needs_no_tracing_and_never_outlives_an_edit(tmp_path):
+    package = shutil.copytree(ROOT / "ppo_jax", tmp_path / "ppo_jax")
+    env = {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+    spy = (
+        "import threading\n"
+        "threading.setprofile(lambda frame, event, _: "
+        "(event, frame.f_code.co_name) == ('call', 'trace_and_compile') and print('traced'))"
+    )
+
+    def output(name, *more):
+        command = "run", "CartPole-v1", *words(), *more, "--no-report", "--out", name
+        return finish(start(*command, before=spy, env=env, cwd=tmp_path))
+
+    assert output("a").count("traced") == 3
+    assert "traced" not in output("b", "c_entropy=0.5", "env.length=1", "--first-seed", 7)
+    flip_a_bit(min(tmp_path.glob("cache/*/executables/*"), key=lambda x: x.stat().st_size), 5000)
+    assert output("c").count("traced") == 1
+    assert_same_results(ppo_jax.load(tmp_path / "a"), ppo_jax.load(tmp_path / "c"))
+    edited = package / "algorithm/evaluate.py"
+    edited.write_text(edited.read_text().replace("Evaluation(returns[0]", "Evaluation(-returns[0]"))
+    output("d")
+    before, after = (ppo_jax.load(tmp_path / name).runs["eval_return"][0] for name in "ad")
+    assert after == -before != 0
+
+
 def test_out_of_memory_shrinks_the_block_and_goes_on(trained, tmp_path, monkeypatch):
     advance, first_updates = trainer.Trainer._advance, []
 

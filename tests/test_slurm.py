@@ -91,6 +91,19 @@ def test_an_array_completes(slurm, cli, tmp_path, trained):
     assert "Nothing to submit" in cli("submit", "CartPole-v1", *arguments).err
 
 
+def test_the_last_task_of_a_round_submits_the_next(slurm, cli, tmp_path):
+    auto = "--seeds", "auto", "--max-seeds", 9, "--column", "entropy_nats", "--margin", 0
+    arguments = "learning_rate=0.001,0.001001", *words(), *auto, "--out", "a", "--no-report"
+    setup = f"--setup=export PYTHONPATH={shlex.quote(str(tmp_path))}"
+    (tmp_path / "sitecustomize.py").write_text(
+        "from ppo_jax.statistics import comparison\ncomparison.LEAST_CHANCE = 0"
+    )
+    submit(cli, slurm, *arguments, "--tasks", 2, setup)
+    wait_for(lambda: "18 done" in cli("status", "a").out)
+    assert len([*tmp_path.glob("a/slurm/*.sbatch")]) >= 2
+    assert "Nothing to submit" in cli("submit", "CartPole-v1", *arguments).err
+
+
 def test_a_warning_requeues_and_cancelled_and_killed_tasks_are_explained(slurm, cli, tmp_path):
     arguments = *ENDLESS, "--seeds", 2, "--tasks", 2, "--out", "a"
     job = submit(cli, slurm, *arguments)

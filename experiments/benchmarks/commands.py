@@ -38,7 +38,7 @@ def compare(name: str, rounds: int, scratch: Path) -> list[str]:
         python("-m", "ppo_jax", "run", workload.env, *words)
 
     def programs() -> int:
-        return len(list(cache.glob("ppo_jax/programs/*-cache")))
+        return len(list(cache.glob("ppo_jax/executables/*.bin")))
 
     first, compiled = seconds(ours), programs()
     peer = Path(__file__).with_name("peer.py")

@@ -9,6 +9,8 @@ import os
 import pickle
 import re
 import sys
+import threading
+import uuid
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -21,6 +23,7 @@ import jax
 import platformdirs
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
+import ppo_jax
 from ppo_jax.envs.suites import SUITES
 from ppo_jax.errors import RunError
 from ppo_jax.results.files import replacing
@@ -30,17 +33,20 @@ MAX_BYTES = 2**28
 LIBRARIES = ("ppo_jax", "jax", "flax", "optax", "distrax", "gymnax", "chex")
 ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 CPU_INFO = Path("/proc/cpuinfo")
+_lock = threading.Lock()
 
 
 def kept(name: str, device: jax.Device, compile_it: Callable[[], Any]) -> Any:
     """The function from an earlier process if nothing has changed since, or else compiled."""
-    key = ADDRESS.sub("", name), repr(device), device.device_kind, _circumstances()
+    with _lock:
+        key = ADDRESS.sub("", name), repr(device), _circumstances()
     directory = platformdirs.user_cache_path("ppo_jax") / "executables"
     path = directory / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.bin"
     with suppress(OSError, zlib.error):  # absent, or damaged
         content, inputs, outputs = pickle.loads(zlib.decompress(path.read_bytes()))
         with suppress(OSError):
             os.utime(path)
+        _prepare_lapack()
         return deserialize_and_load(content, inputs, outputs, device.client, [device])
     compiled = compile_it()
     # The cache may be read-only, and JAX cannot store every function.
@@ -52,14 +58,24 @@ def kept(name: str, device: jax.Device, compile_it: Callable[[], Any]) -> Any:
     return compiled
 
 
-def allowed() -> bool:
-    """JAX does not say which instructions a CPU has, so elsewhere than Linux they are unknown."""
-    return CPU_INFO.exists() and jax.config.values["jax_enable_compilation_cache"]
+def allowed(device: jax.Device) -> bool:
+    """Only on a CPU whose instructions are known, which JAX does not tell and Linux does.
+
+    JAX's cache must be off: what was loaded from there loses its machine code if stored again.
+    """
+    options = jax.config.values
+    is_ours = options["jax_enable_compilation_cache"] and not options["jax_compilation_cache_dir"]
+    return device.platform == "cpu" and CPU_INFO.exists() and is_ours
+
+
+@cache
+def _prepare_lapack() -> None:
+    """JAX looks LAPACK's routines up when it first lowers one. Without them a call would crash."""
+    jax.jit(jax.lax.linalg.cholesky).lower(jax.ShapeDtypeStruct((1, 1), "float32"))
 
 
 @cache
 def _circumstances() -> str:
-    """Taken once, before the first trace, so that an edit meanwhile is not taken for this code."""
     suites = [module for module, _ in SUITES.values() if module in sys.modules]
     files = [stamp for name in (*LIBRARIES, *suites) for stamp in _stamps(name)]
     installed = [sorted(Path(x).glob("*.dist-info")) for x in sys.path if Path(x).is_dir()]
@@ -67,7 +83,12 @@ def _circumstances() -> str:
     with CPU_INFO.open() as lines:
         features = next((x for x in lines if x.startswith(("flags", "Features"))), "")
     facts = sorted(files), installed, sorted(variables.items()), features, sys.version
-    return hashlib.sha256(repr(facts).encode()).hexdigest()
+    was_edited_meanwhile = max(changed for *_, changed in files) >= ppo_jax._IMPORTED_AT  # type: ignore[attr-defined]
+    return (
+        uuid.uuid4().hex
+        if was_edited_meanwhile
+        else hashlib.sha256(repr(facts).encode()).hexdigest()
+    )
 
 
 def _stamps(package: str) -> Iterator[tuple[str, int, int]]:

@@ -5,6 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from ppo_jax.config.ppo import PPO
+from ppo_jax.envs.catalog import constructor_of
+from ppo_jax.envs.factory import constructor_settings
 from ppo_jax.execution import executables
 from ppo_jax.execution.devices import find_hardware
 from ppo_jax.execution.layout import lay_out
@@ -73,19 +75,17 @@ class Job:
     def purpose(self, block: Block) -> Purpose:
         config = self.configs[block.runs[0].config]
         name = ""
-        if self.is_own_process and self._is_all_built_in and executables.allowed():
-            # Whatever is traced is left out, so that other values find the same program.
-            fixed = {
-                name: value
-                for name, value in config.settings.items()
-                if name.startswith(("env.", "wrapper.")) or not isinstance(value, float)
-            }
-            name = repr([config.env, fixed | {"total_steps": 0}])
+        if self.keeps_executables:  # all else about a program shows in its PPO's structure
+            arguments = constructor_settings(constructor_of(config.env))
+            name = repr([config.env, *(config.settings.get(name) for name in arguments)])
         return Purpose(config.start is not None, config.trains, name)
 
     @cached_property
-    def _is_all_built_in(self) -> bool:
-        return not any(config.code for config in self.configs.values())
+    def keeps_executables(self) -> bool:
+        has_code = any(config.code for config in self.configs.values())
+        return (
+            self.is_own_process and not has_code and executables.allowed(self.hardware.workers[0])
+        )
 
     def ppos_of(self, block: Block) -> list[PPO]:
         """With the last one repeated up to the block's width."""

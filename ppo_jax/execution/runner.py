@@ -3,7 +3,7 @@
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
@@ -116,7 +116,10 @@ def execute(
     heartbeat = Heartbeat(folder)
     runs = job.runs_to_train
     try:
-        with compilation_cache(), Meter(job, progress) as meter:
+        with (
+            nullcontext() if job.keeps_executables else compilation_cache(),
+            Meter(job, progress) as meter,
+        ):
 
             def listen(chunk: Chunk) -> None:
                 for listener in (meter.listen, *listeners):

@@ -178,9 +178,9 @@ class Results:
             return next(step for step in steps if step >= wanted) % config.total_steps
         if wanted == config.asked_steps:
             return 0
-        kept = f"every {every:,} steps" if every else "none on the way: set keep_every"
+        kept = f"one every {every:,} steps" if every else "none on the way: set keep_every"
         raise InputError(
-            f"Run {run} has no policy at step {wanted:,}. It has {steps[-1]:,} steps, and kept {kept}."
+            f"Run {run} has no policy at step {wanted:,}. Of {steps[-1]:,} steps, it kept {kept}."
         )
 
     def weights(self, run: int, at_step: Any = None) -> dict[str, np.ndarray]:

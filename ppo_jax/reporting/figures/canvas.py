@@ -114,7 +114,7 @@ def _own_figure(
     labels, (width, height) = legend["labels"], shape
     longest = max(map(_length, labels), default=0)
     if view.width:  # the legend goes above, to leave the panels all of the width
-        columns = max(min(columns, int(view.width / min(width, 2))), 1)
+        columns = max(min(columns, int(view.width / min(0.85 * width, 2))), 1)
         total, height = view.width, height * min(max(view.width / columns / width, 0.7), 1)
         abreast = max(min(int(total / (0.5 + 0.065 * longest)), len(labels)), 1)
         above = 0.17 * (math.ceil(len(labels) / abreast) + bool(labels and legend["title"]))

@@ -132,7 +132,7 @@ class View:
         return f" Against {baseline or 'the baseline'}: {', '.join(said)}." if said else ""
 
     def seeds(self, groups: Iterable[Group]) -> str:
-        counts = {group.count("done") + group.count("diverged") for group in groups}
+        counts = {group.count("done") + group.count("diverged") for group in groups} - {0}
         fewest, most = min(counts, default=0), max(counts, default=0)
         return f"{f'{fewest} to ' * (fewest < most)}{most} seed{'s' * (most != 1)}"
 
