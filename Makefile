@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 WITH_COMPILER := JAX_PLATFORMS=cpu PYTHONPATH=$(abspath $(VENV))/cuda-compiler
 
-.PHONY: demo test test-suites test-cuda counts lint bench gpu
+.PHONY: demo test test-suites test-cuda counts lint docs bench gpu
 
 demo: $(VENV)/has-package
 	$(BIN)/ppo-jax run experiments/rover.toml
@@ -26,6 +26,9 @@ lint: $(VENV)/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/has-dev
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . build/site
 
 bench: $(VENV)/has-dev
 	$(BIN)/python experiments/benchmarks/throughput.py $(WORKLOADS)

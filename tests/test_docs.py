@@ -4,8 +4,12 @@ import itertools
 import re
 import shlex
 import shutil
+from pathlib import Path
 
+import make_api
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 import ppo_jax
 from ppo_jax.execution import layout
@@ -28,13 +32,16 @@ def shrunk(command):
     """The same command on the tests' one small shape."""
     if command[0] not in ("run", "tune", "submit", "confirm"):
         return command
-    counts = {"--seeds": "3", "--samples": "2", "--trials": "2"}
-    command = [counts.get(before, word) for before, word in itertools.pairwise(["", *command])]
+    counts = {"--seeds": "3", "--max-seeds": "3", "--samples": "2", "--trials": "2"}
+    pairs = itertools.pairwise(["", *command])
+    command = [word if word == "auto" else counts.get(before, word) for before, word in pairs]
     command = [word for word in command if word.partition("=")[0] not in TINY]
     more = {"run": ["--no-report"], "tune": ["--fresh-seeds", 3], "submit": ["--dry-run"]}
     # An experiment may bring a network of its own.
     small = [x for x in words() if not (x.startswith("network") and command[1].endswith(".toml"))]
-    return command if command[0] == "confirm" else [*command, *small, *more[command[0]]]
+    if command[0] == "confirm":
+        return [*command, "--seeds", 3, "--no-report"] if "--seeds" not in command else command
+    return [*command, *small, *more[command[0]]]
 
 
 @pytest.fixture
@@ -47,16 +54,19 @@ def test_commands_run(page, cli, trained, in_a_clone, monkeypatch):
     monkeypatch.setattr(layout, "choose_width", lambda *_: 3)  # so that they share programs
     for folder in ("runs/entropy", "runs/big"):
         shutil.copytree(trained.path, folder)
+    Path("idea.py").write_text("\n".join(blocks(page, "python")))
     for command in commands(page):
-        if command[0] == "run":
+        if command[0] == "run" and not any(word.startswith("init_from") for word in command):
             assert "dry run" in cli(*command, "--dry-run").out, command
         outcome = cli(*shrunk(command))
         assert outcome.code == 0, (command, outcome.err)
 
 
-def test_the_experiments_plan(cli, in_a_clone):
+@pytest.mark.parametrize("of_suites", [False, pytest.param(True, marks=pytest.mark.suites)])
+def test_the_experiments_plan(of_suites, cli, in_a_clone):
     for path in sorted(ROOT.glob("experiments/**/*.toml")):
-        assert "dry run" in cli("run", path, "--dry-run").out, path
+        if any("/" in env for env in ppo_jax.Sweep.from_file(path).envs) == of_suites:
+            assert "dry run" in cli("run", path, "--dry-run").out, path
 
 
 @pytest.mark.parametrize(
@@ -78,6 +88,20 @@ def test_the_experiment_file_means_what_it_says(tmp_path):
 
 def test_the_table_of_settings_is_current(cli):
     assert cli("settings", "--markdown").out in (ROOT / "docs/settings.md").read_text()
+
+
+def test_the_api_reference_is_current_and_whole():
+    assert make_api.PAGE.read_text() == make_api.page()
+    assert {*re.findall(r"### `(\w+)", make_api.page())} >= {*ppo_jax.__all__}
+
+
+def test_the_notebook_runs(tmp_path):
+    notebook = nbformat.read(ROOT / "docs/tutorial.ipynb", 4)
+    notebook.cells[1].source = notebook.cells[1].source.replace("SEEDS = 12", "SEEDS = 3")
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 2
+    assert ppo_jax.load(tmp_path / "runs/idea").runs["above_share"].count() == 3
 
 
 def test_listings(cli):

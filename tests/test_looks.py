@@ -90,7 +90,7 @@ def test_each_setting_stops_at_its_verdict_and_the_baseline_with_the_last(tmp_pa
 
 
 def test_a_hopeless_comparison_stops_and_a_higher_limit_goes_on(tmp_path):
-    train = made_up(lambda settings, seed: 200 + 80 * (seed % 2 - 0.5) * settings["c_entropy"])
+    train = made_up(lambda settings, seed: 200 + 400 * (seed % 2 - 0.5) * settings["c_entropy"])
     results = in_rounds(job_for_sweep(auto([0, 1]), tmp_path, "cpu", None), train)
     assert seeds_of(results)[0] < 60 and "unlikely" in ppo_jax.verdicts(results)["note"][1]
     more = in_rounds(job_for_sweep(auto([0, 1], 100, margin=60), tmp_path, "cpu", None), train)

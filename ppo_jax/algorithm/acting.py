@@ -28,12 +28,19 @@ def select_action(
     memory: Array | None = None,
     greedy: bool = False,
 ) -> tuple[Any, Array, Array]:
-    """An action for one observation or a batch, its log-probability, and the policy's entropy.
+    """Act on one observation, or on a batch with any leading axes.
 
-    The action is ready for the environment, and the other two are in its units. For a Gaussian
-    they are those of the draw before it was clipped to the bounds.
+    Args:
+        ppo: The run's settings.
+        state: A training state, or the weights alone.
+        obs: [..., *shape] As the environment gives it.
+        key: For the draw.
+        memory: [..., size] From `remember`. Without it, `obs` begins an episode.
+        greedy: Whether to take the likeliest action.
 
-    Without `memory` (see `remember`), `obs` begins an episode.
+    Returns:
+        The action [..., *shape], its log-probability [...] and the policy's entropy [...], all in
+        the environment's units. A Gaussian's last two are of the draw before it was clipped.
     """
     batch, observation, outputs, _ = _read(ppo, state, obs, memory, key)
     sample = choose(ppo, outputs, observation, draw_noise(ppo, key, outputs.shape[:1]), greedy)
@@ -52,10 +59,17 @@ def remember(
     memory: Array | None = None,
     key: Array | None = None,
 ) -> Array:
-    """The memory [..., size] to pass with the observation that follows `obs`.
+    """Carry the state of a recurrent network, and of wrappers such as `frame_stack`, one step on.
 
-    It holds the state of a recurrent network, and that of wrappers such as `frame_stack`. If a
-    wrapper or layer draws random numbers, pass the `key` that `select_action` had.
+    Args:
+        ppo: The run's settings.
+        state: A training state, or the weights alone.
+        obs: [..., *shape] The observation that was just acted on.
+        memory: [..., size] What was passed with it, if anything.
+        key: The one that `select_action` had, if a wrapper or layer draws random numbers.
+
+    Returns:
+        The memory [..., size] to pass with the next observation.
     """
     batch, _, _, after = _read(ppo, state, obs, memory, any_key() if key is None else key)
     return after.reshape(batch + after.shape[1:])

@@ -28,7 +28,16 @@ class Playing(NamedTuple):
 
 
 def evaluate(ppo: PPO, state: TrainState | Weights, key: Array) -> Evaluation:
-    """Play `eval_episodes` episodes with sampled actions, and as many with the likeliest."""
+    """Play `eval_episodes` episodes with sampled actions, and as many with the likeliest.
+
+    Args:
+        ppo: The run's settings, with the environment to play in.
+        state: A training state, or the weights alone.
+        key: The run's own key gives the episodes that a sweep scores it on.
+
+    Returns:
+        The mean returns and the mean length.
+    """
     return play_episodes(ppo, weights_of(state), key)[0]
 
 

@@ -28,6 +28,8 @@ class ExtensionState(NamedTuple):
 
 
 class Learner(struct.PyTreeNode):
+    """All that a run has learned."""
+
     weights: Weights
     optimizer: Any  # its state
     entropy_rule: Any  # its state

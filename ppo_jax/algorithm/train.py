@@ -53,14 +53,31 @@ def init(ppo: PPO, key: Array, weights: Weights | None = None) -> TrainState:
 
 @partial(jax.jit, static_argnames="num_updates")
 def train(ppo: PPO, state: TrainState, num_updates: int) -> tuple[TrainState, Metrics]:
-    """Advance by `num_updates`. Each metric has a leading axis of that length."""
+    """Make several updates.
+
+    Args:
+        ppo: The run's settings. Schedules follow its `total_steps`.
+        state: From `init`, `step` or an earlier `train`.
+        num_updates: How many. Each number compiles its own program.
+
+    Returns:
+        The next state, and metrics whose arrays have a leading axis of `num_updates`.
+    """
     return jax.lax.scan(lambda state, _: step(ppo, state), state, length=num_updates)
 
 
 @jax.jit
 @entry_point
 def step(ppo: PPO, state: TrainState) -> tuple[TrainState, Metrics]:
-    """One update: collect a rollout, then learn from it."""
+    """Make one update: collect a rollout, then learn from it.
+
+    Args:
+        ppo: The run's settings.
+        state: From `init`, `train` or an earlier `step`.
+
+    Returns:
+        The next state, and the update's metrics.
+    """
     rollout_key, update_key = jax.random.split(stream(state.key, state.updates))
     actors, rollout = collect(ppo, state.learner.weights, state.actors, rollout_key)
     progress = jnp.minimum(state.updates / ppo.total_updates, 1.0).astype(jnp.float32)

@@ -131,10 +131,13 @@ class PPO(Part):
 
     @classmethod
     def for_env(cls, env: Any, /, *, preset: str | None = "auto", **settings: Any) -> Self:
-        """PPO for an environment's name, class or object, with its preset unless `preset="none"`.
+        """PPO for an environment's name, class or object.
 
-        Dotted settings go in a dictionary: `**{"network.hidden": "32x32"}`. Under jit or vmap,
-        floats may be traced, and their ranges are then not checked.
+        Args:
+            env: The environment.
+            preset: `"auto"` for its preset, or `"none"`.
+            **settings: Dotted ones go in a dictionary: `**{"network.hidden": "32x32"}`. Under jit
+                or vmap, floats may be traced, and their ranges are then not checked.
         """
         tracers = {name: x for name, x in settings.items() if isinstance(x, jax.core.Tracer)}
         resolver = Resolver(cls.settings(), preset)

@@ -18,8 +18,14 @@ from ppo_jax.sweeps.sweep import Sweep
 def debug(sweep: Sweep, out: PathLike | None = None) -> TrainState:
     """Train the sweep's first run with no jit and no speed trick, until it ends or diverges.
 
-    It draws the random numbers that the sweep would, and writes nothing. `out` only lends the
-    defaults that its folder began with.
+    It draws the random numbers that the sweep would, and writes nothing.
+
+    Args:
+        sweep: As for `run`.
+        out: A results folder, which only lends the defaults that it began with.
+
+    Returns:
+        The run's last state.
     """
     with without_breakpoints():
         _, plan = plan_sweep(sweep, out)

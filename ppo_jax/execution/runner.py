@@ -55,7 +55,17 @@ def resume(
     shard: str | tuple[int, int] | None = None,
     progress: bool = True,
 ) -> Results:
-    """Finish every sweep that was started in the folder `out`. The rest is as for `run`."""
+    """Finish every sweep that was started in a folder.
+
+    Args:
+        out: The results folder.
+        device: As for `run`.
+        shard: As for `run`.
+        progress: As for `run`.
+
+    Returns:
+        All that the folder holds.
+    """
     return in_rounds(job_for_folder(out, device, shard), partial(execute, progress=progress))
 
 

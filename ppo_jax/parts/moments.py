@@ -11,6 +11,8 @@ LIMIT = 10.0  # standard deviations; a feature that has never varied would other
 
 
 class Moments(NamedTuple):
+    """A running mean and variance."""
+
     samples: Array  # []
     mean: Array  # [...]
     variance: Array  # [...]

@@ -25,6 +25,8 @@ class Optimizer(Part):
 
 
 class Adam(Optimizer):
+    """Adam, with the epsilon that is usual for PPO."""
+
     elementwise = True
 
     b1: float = setting(0.9, "Decay of the gradient's mean.", at_least=0, at_most=1)
@@ -36,6 +38,8 @@ class Adam(Optimizer):
 
 
 class AdamW(Adam):
+    """Adam with decoupled weight decay."""
+
     elementwise = True
 
     weight_decay: float = setting(0.01, "Times the learning rate, at each step.", at_least=0)
@@ -47,6 +51,8 @@ class AdamW(Adam):
 
 
 class SGD(Optimizer):
+    """Plain gradient descent, with optional momentum."""
+
     elementwise = True
 
     momentum: float = setting(0.0, "Decay of the sum of gradients.", at_least=0, at_most=1)
@@ -56,6 +62,8 @@ class SGD(Optimizer):
 
 
 class RMSProp(Optimizer):
+    """Divides each gradient by the root of its running mean square."""
+
     elementwise = True
 
     decay: float = setting(0.99, "Decay of the gradient's mean square.", at_least=0, at_most=1)

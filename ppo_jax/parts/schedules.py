@@ -31,11 +31,15 @@ class Steady(Schedule):
 
 
 class LinearDecay(Steady):
+    """Falls in a straight line to 0 after the warm-up."""
+
     def after_warmup(self, progress: Array) -> Array:
         return 1 - progress
 
 
 class CosineDecay(Steady):
+    """Falls to 0 along half a cosine after the warm-up."""
+
     def after_warmup(self, progress: Array) -> Array:
         return (1 + jnp.cos(jnp.pi * progress)) / 2
 

@@ -25,7 +25,7 @@ from ppo_jax.sweeps.stored import StoredRuns
 
 @dataclass(frozen=True)
 class TrainedPolicy:
-    """`ppo` and `weights` also work with `select_action` and `evaluate`."""
+    """From `load_policy`. `ppo` and `weights` also work with `select_action` and `evaluate`."""
 
     name: str
     ppo: PPO

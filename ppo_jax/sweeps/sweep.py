@@ -74,7 +74,7 @@ class Sweep:
 
     @property
     def judging(self) -> dict[str, Any]:
-        """Arguments for `verdicts`, in a form that a plan can store."""
+        # Arguments for `verdicts`, in a form that a plan can store.
         baseline, margin, direction = self.baseline, self.margin, self.lower_is_better
         if isinstance(baseline, Mapping):
             baseline = {name: show(value) for name, value in baseline.items()}
@@ -99,7 +99,7 @@ class Sweep:
             raise InputError(f"{path}: {error}") from None
 
     def without(self, names: Collection[str]) -> "Sweep":
-        """Leaves out whatever it says about these settings, so that they can be given anew."""
+        # Leaves out whatever it says about these settings, so that they can be given anew.
 
         def others(table: Mapping[str, Any]) -> dict[str, Any]:
             return {k: v for k, v in table.items() if canonical_setting(k) not in names}
