@@ -14,8 +14,7 @@ from pathlib import Path
 
 import ppo_jax
 from ppo_jax.results.folder import Folder
-from ppo_jax.results.plans import runs_of
-from ppo_jax.sweeps.rounds import first_round, next_rounds
+from ppo_jax.sweeps.rounds import first_round, round_after
 
 whole = ppo_jax.load(sys.argv[1])
 seeds = whole.runs.groupby("env")["seed"].agg(lambda own: range(own.min(), own.max() + 1))
@@ -25,12 +24,10 @@ with tempfile.TemporaryDirectory() as scratch:
     for folder in (fixed, automatic):  # a run counts only once a plan names it
         shutil.copytree(whole.path / "blocks", folder.path / "blocks")
     fixed.add_plans([asked])
-    rounds = [first_round(asked)]
-    while rounds:
-        automatic.add_plans(rounds)
-        results = ppo_jax.load(automatic.path)
-        results.has_finished = lambda runs, planned={*runs_of(results.plans)}: {*runs} <= planned
-        rounds = next_rounds(results, rounds)
+    plan = first_round(asked)
+    while plan:
+        automatic.add_plans([plan])
+        plan = round_after(results := ppo_jax.load(automatic.path), plan)
     verdicts = [ppo_jax.verdicts(ppo_jax.load(x.path))["verdict"] for x in (fixed, automatic)]
 
 print(f"{len(results.runs)} of {len(whole.runs)} runs: {len(whole.runs) / len(results.runs):.2f}x")

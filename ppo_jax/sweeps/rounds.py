@@ -28,7 +28,7 @@ def next_rounds(results: Results, plans: Sequence[Plan]) -> list[Plan]:
     for request, plan in asked.items():
         latest: Plan | None = stored[request]
         while latest and results.has_finished(latest.runs):
-            latest = _after(results, latest)
+            latest = round_after(results, latest)
         following += [latest] if latest and latest.id != plan.id else []
     return following
 
@@ -43,7 +43,8 @@ def _in_order(plans: Sequence[Plan]) -> list[Plan]:
     return sorted((x for x in plans if x.round), key=lambda x: x.round.number if x.round else 0)
 
 
-def _after(results: Results, plan: Plan) -> Plan | None:
+def round_after(results: Results, plan: Plan) -> Plan | None:
+    """None once no setting of the finished round `plan` needs more seeds."""
     assert plan.round
     analysis, number = Analysis(results, **plan.judging), plan.round.number + 1
     training = {config.id for config in plan.configs}
