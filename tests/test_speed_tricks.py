@@ -10,10 +10,12 @@ from scipy import stats
 
 import ppo_jax
 from ppo_jax.algorithm.rollout import collect
-from ppo_jax.envs.facts import FACTS
+from ppo_jax.envs.facts import FACTS, Facts
+from ppo_jax.envs.observations import Codes, Observations
 from ppo_jax.envs.task import Sizes
 from ppo_jax.execution.programs import stack, start_runs
 from ppo_jax.parts import networks
+from ppo_jax.parts.layers import flatten
 from ppo_jax.parts.networks import GatedRecurrence
 from ppo_jax.speed import loops, products
 from ppo_jax.speed.forms import PLAIN, using_form
@@ -22,7 +24,7 @@ from ppo_jax.speed.precision import using_precision
 from ppo_jax.speed.recurrence import recur
 from ppo_jax.speed.resets import DEAR_ON_A_CPU
 from ppo_jax.speed.shuffle import permutations
-from ppo_jax.speed.sparse import find_ones
+from ppo_jax.speed.sparse import OnesAt, find_ones, times
 from tests import probes
 from tests.helpers import flat, make
 
@@ -146,7 +148,7 @@ def test_streams_of_neighbouring_seeds_and_numbers_are_unrelated():
 
 
 @pytest.mark.parametrize("env", [name for name, facts in FACTS.items() if facts.most_ones])
-def test_minatar_observations_are_binary_and_within_their_bound(env):
+def test_sparse_observations_are_binary_and_within_their_bound(env):
     task = make(env).task
 
     def play(key):
@@ -159,6 +161,22 @@ def test_minatar_observations_are_binary_and_within_their_bound(env):
 
     ones, is_fractional = jax.jit(jax.vmap(play))(jax.random.split(stream(jax.random.key(0), 0), 8))
     assert ones.max() <= task.observations.most_ones and not is_fractional.any()
+
+
+@pytest.mark.parametrize("kind", ["sparse", "crowded", "codes"])
+def test_compact_observations_give_the_product_of_their_features(kind):
+    random = np.random.default_rng(0)
+    seen = {name: random.random((9, 100)) < (0.5 if kind == "crowded" else 0.04) for name in "ab"}
+    space = None
+    if kind == "codes":
+        seen, space = random.integers(-1, 21, (9, 3, 4)), Codes(20)  # some are out of range
+    one = jax.tree.map(lambda x: x[0], seen)
+    observations = Observations.describe(one, space, Facts())
+    packed = observations.pack(seen)
+    ones, rows = observations.compact(packed), flatten(observations.features(packed))
+    assert isinstance(ones, OnesAt) and (ones.fits is None or ones.fits[0] == (kind == "sparse"))
+    kernel = normal(rows.shape[1], 5)
+    assert_same_with_gradients(lambda x: times(ones, x), lambda x: rows @ x, kernel)
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 7, 100, 512, 8191])

@@ -44,7 +44,7 @@ FACTS = {
     "Seaquest-MinAtar": minatar(),
     "SpaceInvaders-MinAtar": minatar(1 + 2 * 24 + 2 * 10),
     "DeepSea-bsuite": Facts(
-        steps_needed=lambda env, params: env.size, note="All seeds share one maze."
+        most_ones=1, steps_needed=lambda env, params: env.size, note="All seeds share one maze."
     ),
     "MemoryChain-bsuite": Facts(
         steps_needed=lambda env, params: params.memory_length + 1, note=NEEDS_MEMORY

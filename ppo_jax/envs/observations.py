@@ -11,10 +11,12 @@ import numpy as np
 
 from ppo_jax.envs.facts import Facts
 from ppo_jax.errors import InputError
+from ppo_jax.speed.forms import on_cpu
 from ppo_jax.speed.products import as_floats
-from ppo_jax.speed.sparse import OnesAt, compress
+from ppo_jax.speed.sparse import FEWEST_FEATURES, OnesAt, find_ones, guess_ones
 
 MASK_KEY = "action_mask"
+FEWEST_CATEGORIES = 8  # from which looking rows up is faster than a product
 
 # An observation as rollouts store it: one flat, compact array for each of the environment's.
 Packed = tuple[jax.Array, ...]
@@ -36,6 +38,7 @@ class Channel:
     categories: int = 0  # a Discrete value becomes one-hot
     first: int = 0  # the value of the first category
     scale: float = 1.0
+    is_binary: bool = False
 
     @property
     def size(self) -> int:
@@ -110,7 +113,19 @@ class Observations:
 
     def compact(self, packed: Packed) -> Packed | OnesAt:
         """The same observations in the form that a dense layer reads fastest."""
-        return compress(packed, self.most_ones)
+        channels = self.channels[: self.structure.num_leaves]
+        size = sum(math.prod(channel.feature_shape) for channel in channels)
+        if not on_cpu():
+            return packed
+        if self.most_ones:
+            return find_ones(packed[0], self.most_ones)
+        if size < FEWEST_FEATURES:
+            return packed
+        if all(channel.categories >= FEWEST_CATEGORIES for channel in channels):
+            return OnesAt(_places_of_ones(channels, packed, size), size)
+        if all(channel.is_binary for channel in channels):
+            return guess_ones(jnp.concatenate(packed[: len(channels)], -1))
+        return packed
 
     def features(self, packed: Packed | OnesAt) -> Any:
         """The environment's own structure, with float32 leaves [..., *feature_shape]."""
@@ -151,11 +166,24 @@ def _channel(leaf: Any, space: Any, binary: bool) -> Channel:
         first = int(getattr(space, "start", 0))
         return Channel((), np.dtype(np.int32), categories=int(space.n), first=first)
     if binary or leaf.dtype == bool:
-        return Channel(leaf.shape, np.dtype(np.uint8))
+        return Channel(leaf.shape, np.dtype(np.uint8), is_binary=True)
     if leaf.dtype == np.uint8:
         is_pixels = np.all(np.asarray(getattr(space, "high", 0)) == 255)
         return Channel(leaf.shape, np.dtype(np.uint8), scale=1 / 255 if is_pixels else 1.0)
     return Channel(leaf.shape, np.dtype(np.float32))
+
+
+def _places_of_ones(channels: tuple[Channel, ...], packed: Packed, size: int) -> jax.Array:
+    """[..., codes] In the one-hot features of all channels, or `size` for a code out of range."""
+    places, start = [], 0
+    for channel, stored in zip(channels, packed, strict=False):
+        codes = stored.astype(jnp.int32) - channel.first
+        own = codes + jax.lax.broadcast(
+            start + channel.categories * jnp.arange(channel.size, dtype=jnp.int32), codes.shape[:-1]
+        )
+        places.append(jnp.where((codes >= 0) & (codes < channel.categories), own, size))
+        start += channel.size * channel.categories
+    return jnp.concatenate(places, -1)
 
 
 def _subspace(space: Any, path: tuple[Any, ...]) -> Any:

@@ -8,7 +8,7 @@ from jax import Array
 
 from ppo_jax.speed.forms import on_cpu, on_gpu
 from ppo_jax.speed.precision import bfloat16_product, is_bfloat16
-from ppo_jax.speed.sparse import OnesAt, sparse_product
+from ppo_jax.speed.sparse import OnesAt, times
 
 FEW = 8  # inputs or outputs
 _as_it_stands = jax.lax.optimization_barrier
@@ -17,7 +17,7 @@ _as_it_stands = jax.lax.optimization_barrier
 def affine(inputs: Array | OnesAt, kernel: Array, bias: Array) -> Array:
     """[batch, features] @ [features, width] + [width]"""
     if isinstance(inputs, OnesAt):
-        return sparse_product(inputs.indices, kernel) + bias[None]
+        return times(inputs, kernel) + bias[None]
     if on_gpu() and len(kernel) < FEW:  # the bias's gradient then comes with the kernel's
         ones = jnp.pad(inputs, ((0, 0), (0, 1)), constant_values=1)
         return _narrow_product(ones, jnp.concatenate([kernel, bias[None]]))

@@ -1,6 +1,8 @@
 """A dense layer on binary inputs that are nearly all zero, as a sum of rows of its kernel."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +11,9 @@ from flax import struct
 from jax import Array
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from ppo_jax.speed.forms import on_cpu
-
 WORD = 32
+# Where nothing is known of the ones, rows of this size get room for this share of them, or so many.
+FEWEST_FEATURES, SHARE_OF_ONES, MOST_ONES = 128, 1 / 8, 64
 
 
 class OnesAt(struct.PyTreeNode):
@@ -19,15 +21,45 @@ class OnesAt(struct.PyTreeNode):
 
     indices: Array  # [..., most], padded with `size`
     size: int = struct.field(pytree_node=False)
+    # Where that was only a guess: whether it held, and the rows to use if not.
+    fits: Array | None = None  # [...]
+    rows: Array | None = None  # [..., size]
 
     @property
     def shape(self) -> tuple[int, ...]:
         return (*self.indices.shape[:-1], self.size)
 
 
-def compress(arrays: tuple[Array, ...], most_ones: int) -> tuple[Array, ...] | OnesAt:
-    """Where it pays. `most_ones` is 0 unless there is one array, of zeros and that many ones."""
-    return find_ones(arrays[0], most_ones) if most_ones and on_cpu() else arrays
+def guess_ones(rows: Array) -> OnesAt:
+    """`rows` [..., size] are binary. Unless all of them are nearly all zero, nothing is gained."""
+    *batch, size = rows.shape
+    most = min(int(size * SHARE_OF_ONES), MOST_ONES)
+    fits = rows.sum(-1, dtype=jnp.int32).max() <= most
+    blank = jnp.zeros((*batch, most), jnp.uint32)
+    indices = jax.lax.cond(fits, lambda: find_ones(rows, most).indices, lambda: blank)
+    return OnesAt(indices, size, jnp.full(batch, fits), rows)
+
+
+def times(ones: OnesAt, kernel: Array) -> Array:
+    """[batch, size] @ [size, width]"""
+    if ones.fits is None:
+        return sparse_product(ones.indices, kernel)
+    return _guessed_product(ones, kernel)
+
+
+@jax.custom_vjp
+def _guessed_product(ones: Any, kernel: Array) -> Array:
+    sparse = partial(sparse_product, ones.indices, kernel)
+    return jax.lax.cond(ones.fits[0], sparse, lambda: ones.rows.astype(kernel.dtype) @ kernel)
+
+
+def _guessed_backward(saved: tuple[Any, Array], cotangent: Array) -> tuple[None, Array]:
+    ones, kernel = saved
+    return None, jax.lax.cond(
+        ones.fits[0],
+        lambda: _backward((ones.indices, kernel), cotangent)[1],
+        lambda: jax.lax.optimization_barrier(cotangent.T @ ones.rows.astype(kernel.dtype)).T,
+    )
 
 
 def find_ones(rows: Array, most: int) -> OnesAt:
@@ -94,3 +126,4 @@ def _add_rows(total: Array, indices: Array, rows: Array) -> Array:
 
 
 sparse_product.defvjp(lambda *inputs: (sparse_product(*inputs), inputs), _backward)
+_guessed_product.defvjp(lambda *inputs: (_guessed_product(*inputs), inputs), _guessed_backward)
