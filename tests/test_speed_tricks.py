@@ -169,7 +169,10 @@ def test_compact_observations_give_the_product_of_their_features(kind):
     seen = {name: random.random((9, 100)) < (0.5 if kind == "crowded" else 0.04) for name in "ab"}
     space = None
     if kind == "codes":
-        seen, space = random.integers(-1, 21, (9, 3, 4)), Codes(20)  # some are out of range
+        seen, space = (
+            random.integers(-1, 21, (9, 3, 4), np.int32),
+            Codes(20),
+        )  # some are out of range
     one = jax.tree.map(lambda x: x[0], seen)
     observations = Observations.describe(one, space, Facts())
     packed = observations.pack(seen)

@@ -63,7 +63,7 @@ class Command:
                 say(f"Submitted the next round of seeds as job {number}.")
         else:
             say(f"This shard is done. For the rest: ppo-jax status {folder}")
-            if following or any(plan.round for plan in job.plans):
+            if any(plan.round for plan in job.plans) and not self._in_slurm:
                 say("With --seeds auto, start all shards again once they have ended.")
 
     def conclude(self, results: "Results", judging: Mapping[str, Any]) -> None:
@@ -129,6 +129,9 @@ def describe(job: "Job") -> None:
         for (env, steps, width, size), runs in shapes.items()
     ]
     print_table(["Environment", "Runs", "Steps a run", "Runs a CPU block", "Memory a run"], rows)
+    if rounds := job.plans[-1].round:
+        most = sum(rounds.most_seeds[config.env] for config in job.plans[-1].configs)
+        print(f"That is the first round. All rounds together train at most {counted(most, 'run')}.")
     programs = len(job.first_block_of_each_program())
     print(
         f"{counted(len(job.runs_to_train), 'run')}, {counted(programs, 'compilation')}, "

@@ -43,7 +43,7 @@ def _later_looks(analysis: Analysis) -> Iterator[str]:
         yield (
             f"{len(later)} of {len(analysis.verdicts)} comparisons have grown or were added since "
             f"the first verdicts, up to look {max(look.number for look in later)}. They are tested "
-            "more strictly, so that the 5% error holds over all looks. --seeds auto costs less."
+            "more strictly, so that the 5% error holds over all looks."
         )
 
 
@@ -149,6 +149,7 @@ def _edges(analysis: Analysis, best: list[Group]) -> Iterator[str]:
             continue
         tried = {group.values[axis] for group in groups if is_number(group.values[axis])}
         is_tied = any(c.mean(analysis.column) == top.mean(analysis.column) for c in best[1:])
+        is_tied |= tried <= {group.values[axis] for group in best}
         if len(tried) > 1 and value in {min(tried), max(tried)} - {0, np.inf} and not is_tied:
             yield f"the best {axis}, {show(value)}, is at the edge of the grid. Try beyond it."
 

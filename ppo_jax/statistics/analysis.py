@@ -270,12 +270,17 @@ class Analysis:
 
 def _looks(results: Results, pairs: Sequence[tuple[Group, Group]]) -> dict[Group, Look]:
     """For each group and its baseline. With outside scores, only our side of a pair can grow."""
-    ids = {}
-    for group, baseline in pairs:
-        ours = [x.config.id for x in (group, baseline) if not x.is_outside] or [group.config.id]
-        ids[group] = ours[0], ours[-1]
-    looks = looks_at(results.plans, ids.values())
-    return {group: looks[pair] for group, pair in ids.items()}
+    looks = {}
+    for is_outside in (False, True):
+        ids = {}
+        for pair in (pair for pair in pairs if any(x.is_outside for x in pair) == is_outside):
+            ours = [x.config.id for x in pair if not x.is_outside] or [pair[0].config.id]
+            ids[pair[0]] = ours[0], ours[-1]
+        found = looks_at(results.plans, ids.values())
+        for group, pair_of_ids in ids.items():
+            look = found[pair_of_ids]
+            looks[group] = look._replace(most_seeds=0) if is_outside else look
+    return looks
 
 
 def _mostly_never(*groups: Group) -> bool:

@@ -1,12 +1,13 @@
 """Figures of normalised scores over all environments, as Agarwal et al. (2021) proposed them."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from ppo_jax.errors import InputError
-from ppo_jax.reporting.figures.canvas import MAX_LEGEND, Pen, panels, pens
+from ppo_jax.reporting.figures.canvas import MAX_LEGEND, Pen, panels, pens, visible_length
 from ppo_jax.reporting.figures.scales import pens_of_groups, pens_of_outsiders
 from ppo_jax.reporting.figures.view import View
 from ppo_jax.statistics import estimates
@@ -14,6 +15,7 @@ from ppo_jax.statistics.anchors import Anchor
 from ppo_jax.statistics.groups import Group
 
 Ends = Mapping[str, tuple[float, float]]
+NARROWEST = 1.1  # inches for a panel
 AGGREGATES = {
     "Median": estimates.median_of_means,
     "IQM": estimates.pooled_interquartile_mean,
@@ -27,18 +29,20 @@ def aggregate(view: View, ends: Ends | None = None) -> Figure | None:
     scores, note = _normalised(view, ends or {})
     if not scores:
         return None
-    by_group, shape = _pens(view, scores), (1.7, 0.9 + 0.24 * len(scores))
+    by_group, names = _pens(view, scores), [view.label(group) or "ppo_jax" for group in scores]
+    for_names = 0.07 * max(map(visible_length, names))  # inches
+    room = (view.width or math.inf) - for_names
+    columns = 4 if room > 4 * NARROWEST else 2 if room > 2 * NARROWEST else 1
+    shape = (NARROWEST if view.width else 1.6 + for_names / 4, 0.9 + 0.24 * len(scores))
     note += " Bars are 95% stratified bootstrap intervals."
-    with panels(view, list(AGGREGATES), note, columns=4, shape=shape) as (figure, axes):
-        columns = axes[0].get_gridspec().ncols if view.ax is None else len(axes)  # type: ignore[union-attr]
+    with panels(view, list(AGGREGATES), note, columns=columns, shape=shape) as (figure, axes):
         for index, (panel, estimate_of) in enumerate(zip(axes, AGGREGATES.values(), strict=True)):
             for row, (group, by_env) in enumerate(scores.items()):
                 value, low, high = estimate_of(by_env)
                 if np.isfinite(low):
                     panel.barh(row, high - low, 0.6, low, color=by_group[group].color, alpha=0.6)
                 panel.vlines(value, row - 0.38, row + 0.38, color="black", linewidth=1.2)
-            labels = [view.label(x) or "ppo_jax" if index % columns == 0 else "" for x in scores]
-            panel.set_yticks(range(len(scores)), labels)
+            panel.set_yticks(range(len(scores)), [""] * len(names) if index % columns else names)
             panel.set_ylim(len(scores) - 0.4, -0.6)
             panel.use_sticky_edges = False
             panel.locator_params(axis="x", nbins=3)

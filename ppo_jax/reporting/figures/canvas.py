@@ -112,7 +112,7 @@ def _own_figure(
     legend: dict[str, Any],
 ) -> tuple[Figure, list[Axes]]:
     labels, (width, height) = legend["labels"], shape
-    longest = max(map(_length, labels), default=0)
+    longest = max(map(visible_length, labels), default=0)
     if view.width:  # the legend goes above, to leave the panels all of the width
         columns = max(min(columns, int(view.width / min(0.85 * width, 2))), 1)
         total, height = view.width, height * min(max(view.width / columns / width, 0.7), 1)
@@ -157,11 +157,11 @@ def _wrapped(text: str, inches: float) -> list[str]:
     """Never inside mathematics."""
     lines = [""]
     for word in re.findall(r"(?:\\\$|\$[^$]*\$|\S)+", text):
-        if lines[-1] and _length(lines[-1] + word) >= CHARACTERS_AN_INCH * inches:
+        if lines[-1] and visible_length(lines[-1] + word) >= CHARACTERS_AN_INCH * inches:
             lines.append("")
         lines[-1] = f"{lines[-1]} {word}".strip()
     return lines
 
 
-def _length(text: str) -> int:
+def visible_length(text: str) -> int:
     return len(re.sub(r"\\[a-zA-Z]+|[${}_^]", "", text)) if text.count("$") > 1 else len(text)

@@ -115,6 +115,10 @@ def _curves(view: View, columns: Sequence[str]) -> Figure:
     shown = [(env, column) for env in view.by_env for column in columns]
     if {*columns} <= {*view.analysis.results.metrics}:  # an environment may lack another's
         shown = [(env, x) for env, x in shown if view.curves.has(view.by_env[env], x)] or shown[:1]
+        drawn = {
+            id(by_group[x]) for x in view.groups if any(view.curves.has([x], y) for y in columns)
+        }
+        legend = {label: pen for label, pen in legend.items() if id(pen) in drawn}
     has_bands = max(map(len, view.by_env.values())) <= MAX_LEGEND
     note = f"Means of {view.seeds(view.groups)}{', smoothed' * bool(view.smooth)}"
     note += "; bands are 95% intervals." if has_bands else "."

@@ -80,7 +80,7 @@ class View:
             axis
             for axis in self.analysis.results.axes
             if not self.where
-            or any(len({x.values[axis] for x in xs}) > 1 for xs in self.by_env.values())
+            or any(len({x.values[axis] for x in xs} - {None}) > 1 for xs in self.by_env.values())
         ]
 
     @property
