@@ -14,7 +14,7 @@ from ppo_jax.execution.runner import job_for_sweep
 from ppo_jax.results.files import read_arrays
 from ppo_jax.results.folder import Folder
 from ppo_jax.sweeps.planning import make_plan
-from tests.helpers import ROOT, sweep
+from tests.helpers import ROOT, flat, sweep
 
 FIXTURE = ROOT / "tests/fixtures/format-1"
 
@@ -94,3 +94,22 @@ def test_the_same_command_finds_runs_of_format_1_unless_they_ran_something_else(
     assert to_train("own.py:Dial") == 1
     with pytest.raises(ppo_jax.InputError, match="format 1 kept no copy"):
         ppo_jax.resume("results")
+
+
+@pytest.mark.filterwarnings("ignore:Runs in this folder")
+def test_format_2_opens_whole_and_goes_on_from_its_own_copies(tmp_path, monkeypatch):
+    """Its loss and the policies that it starts from exist nowhere else. It was stopped half way."""
+    folder = shutil.copytree(ROOT / "tests/fixtures/format-2", tmp_path / "a")
+    stored = ppo_jax.load(folder)
+    assert stored.axes == ["c_entropy"] and stored.metrics == ["mean_ratio"]
+    written = pd.read_csv(folder / "runs.csv")
+    pd.testing.assert_frame_equal(stored.runs, written, check_dtype=False)
+    assert written["status"].tolist() == ["done"] * 3 + ["unfinished"] * 3
+    assert stored.curves()["eval_return"].count() == 9
+    kept = ppo_jax.load_policy(stored, run=0, at_step=128)
+    assert kept.act(np.zeros(4))[0] in (0, 1)
+
+    resumed = ppo_jax.resume(folder, progress=False)
+    assert (resumed.runs["status"] == "done").all()
+    assert resumed.runs["eval_return"][:3].tolist() == written["eval_return"][:3].tolist()
+    np.testing.assert_array_equal(flat(resumed.weights(3, 128)), flat(stored.weights(3, 128)))

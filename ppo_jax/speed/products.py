@@ -18,7 +18,8 @@ def affine(inputs: Array | OnesAt, kernel: Array, bias: Array) -> Array:
     """[batch, features] @ [features, width] + [width]"""
     if isinstance(inputs, OnesAt):
         return times(inputs, kernel) + bias[None]
-    if on_gpu() and len(kernel) < FEW:  # the bias's gradient then comes with the kernel's
+    is_narrow = len(kernel) < FEW and (on_gpu() or (on_cpu() and not is_bfloat16()))
+    if is_narrow:  # the bias's gradient then comes with the kernel's
         ones = jnp.pad(inputs, ((0, 0), (0, 1)), constant_values=1)
         return _narrow_product(ones, jnp.concatenate([kernel, bias[None]]))
     return product(inputs, kernel) + bias[None]
@@ -70,7 +71,8 @@ def _narrow_product(inputs: Array, kernel: Array) -> Array:
 
 def _narrow_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     inputs, kernel = saved
-    return _narrow_product(cotangent, kernel.T), inputs.T @ cotangent
+    transposed = _as_it_stands(_as_it_stands(inputs).T) if on_cpu() else inputs.T
+    return _narrow_product(cotangent, kernel.T), transposed @ cotangent
 
 
 @jax.custom_vjp
