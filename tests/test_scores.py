@@ -9,8 +9,8 @@ from scipy import stats
 
 import ppo_jax
 from ppo_jax import InputError
+from ppo_jax.results.derived import write_derived_files
 from ppo_jax.results.folder import Folder
-from ppo_jax.results.load import write_derived_files
 from ppo_jax.statistics import estimates
 from ppo_jax.statistics.looks import FIRST_SHARE
 from ppo_jax.statistics.outside import read_outside

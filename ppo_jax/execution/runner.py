@@ -15,8 +15,9 @@ from ppo_jax.execution.progress import Meter
 from ppo_jax.execution.trainer import Chunk
 from ppo_jax.execution.workers import Workers
 from ppo_jax.results.activity import Heartbeat
+from ppo_jax.results.derived import write_derived_files
 from ppo_jax.results.folder import Folder, PathLike
-from ppo_jax.results.load import Results, write_derived_files
+from ppo_jax.results.load import Results
 from ppo_jax.sweeps.planning import plan_sweep
 from ppo_jax.sweeps.rounds import next_rounds
 from ppo_jax.sweeps.shards import Shard

@@ -5,7 +5,6 @@ import math
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,12 +16,10 @@ from ppo_jax.errors import InputError
 from ppo_jax.results.added import added_columns
 from ppo_jax.results.axes import axes_of, configs_of, joined
 from ppo_jax.results.blocks import CURVES, KEPT, WEIGHTS, BlockRecord
-from ppo_jax.results.files import changing, digest, write_text
 from ppo_jax.results.folder import FORMAT_VERSION, Contents, Folder, PathLike
 from ppo_jax.results.log import planned_steps
 from ppo_jax.results.origins import warnings_about
 from ppo_jax.results.plans import Config, RunId, runs_of
-from ppo_jax.results.spreadsheets import write_csv
 from ppo_jax.settings.values import is_spelling_of, read_int, show
 
 SCORES = [
@@ -195,6 +192,8 @@ class Results:
             which = f"policy at step {step:,}" if step else "final weights"
             raise InputError(f"Run {run} has no {which}: it is {status}.")
         stored, prefix = self._contents.runs[self._ids[run]], f"{KEPT}{step}/" if step else WEIGHTS
+        if not stored.path.exists():  # training has replaced a checkpoint since we loaded
+            stored = self._read_contents()[0].runs[self._ids[run]]
         arrays = _arrays_of(stored.path, prefix, stored.record.saved)
         return {name.removeprefix(prefix): x[stored.row].copy() for name, x in arrays.items()}
 
@@ -283,23 +282,6 @@ def load(path: PathLike, *others: PathLike) -> Results:
     for text in results.warnings:
         warnings.warn(text, stacklevel=2)
     return results
-
-
-def write_derived_files(folder: Folder) -> Results:
-    """Bring runs.csv and manifest.json up to date."""
-    while True:
-        finished = folder.finished_files()
-        results = Results(folder.path)
-        runs, table = results.runs, folder.path / "runs.csv"
-        if results.unread:  # it may hold the user's work
-            with changing(table), suppress(FileNotFoundError):
-                kept = table.replace(table.with_stem(f"runs-{digest(table.read_bytes())}"))
-                warnings.warn(f"{results.unread[0]} It was moved to {kept}.", stacklevel=2)
-        write_csv(runs, table)
-        write_text(folder.path / "manifest.json", json.dumps(results.manifest, indent=1))
-        # Otherwise we may just have replaced a fuller table from a shard that ended beside us.
-        if folder.finished_files() == finished:
-            return results
 
 
 @lru_cache(maxsize=1)

@@ -6,9 +6,9 @@ from dataclasses import asdict
 
 from ppo_jax.errors import InputError, RunError
 from ppo_jax.results.blocks import EVERYTHING
+from ppo_jax.results.derived import write_derived_files
 from ppo_jax.results.files import changing, write_sealed, write_text
 from ppo_jax.results.folder import Folder
-from ppo_jax.results.load import write_derived_files
 from ppo_jax.results.plans import Plan
 from ppo_jax.slurm import queue, sbatch
 from ppo_jax.sweeps.shards import Shard
