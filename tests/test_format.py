@@ -113,3 +113,13 @@ def test_format_2_opens_whole_and_goes_on_from_its_own_copies(tmp_path, monkeypa
     assert (resumed.runs["status"] == "done").all()
     assert resumed.runs["eval_return"][:3].tolist() == written["eval_return"][:3].tolist()
     np.testing.assert_array_equal(flat(resumed.weights(3, 128)), flat(stored.weights(3, 128)))
+
+
+def test_beside_a_new_folder_one_of_format_1_shows_what_its_runs_did(project):
+    new = sweep({"optimizer": ["sgd"]}, 1, "own.py:Dial", loss="own.py:Plain")
+    Folder(project / "new").add_plans([make_plan(new)])
+    runs = ppo_jax.load("results", "new").runs.query("env == 'own.py:Dial'")
+    assert runs[["optimizer", "rescale_actions"]].to_numpy().tolist() == [
+        ["adam", False],
+        ["sgd", True],
+    ]

@@ -117,11 +117,14 @@ def test_a_file_as_people_save_it_means_the_same(text, tmp_path):
         ("CartPole,X,1", "Did you mean CartPole-v1"),
         ("CartPole-v1,X,1,7\nCartPole-v1,X,2,7", "repeats the seed"),
         ("CartPole-v1,X,1,mean", "no means"),
+        ("CartPole-v1,X,1,1000\nCartPole-v1,X,2,2000", "no learning curves"),
+        ("CartPole-v1,X,12,5,", "needs quotes"),
     ],
 )
 def test_an_unclear_file_gets_its_cause(rows, said, results, cli, tmp_path):
-    has_seeds = said in ("repeats the seed", "no means")
-    (tmp_path / "s.csv").write_text(f"env,method,score{',seed' * has_seeds}\n{rows}")
+    more = {"repeats the seed": ",seed", "no means": ",seed", "no learning curves": ",Step"}
+    more["needs quotes"] = ",notes"
+    (tmp_path / "s.csv").write_text(f"env,method,score{more.get(said, '')}\n{rows}")
     outcome = cli("report", "a", "--with", "s.csv")
     assert outcome.code == 2 and said in outcome.err
 

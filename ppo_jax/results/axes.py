@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from ppo_jax.results.format_1 import as_in_format_1
 from ppo_jax.results.plans import AT_STEP, CODE, INIT_FROM, NO_START, TRAINED, Config, Plan
 from ppo_jax.settings.values import Value, show
 
@@ -18,11 +19,7 @@ def configs_of(plans: Sequence[Plan]) -> dict[str, Config]:
     setting that was added after it was stored, its modes, and its budget before rounding.
     """
     configs = {config.id: config for plan in plans for config in plan.configs}
-    defaults: dict[str, dict[str, Value]] = defaultdict(dict)
-    for plan in plans:
-        for scope, values in plan.defaults.items():
-            defaults[scope] |= values
-    usual = _usual(list(configs.values()))
+    defaults, usual = _defaults_of(plans), _usual(list(configs.values()))
     budgets: dict[tuple[str, int], set[int]] = defaultdict(set)
     for config in (config for config in configs.values() if config.asked_steps):
         budgets[config.env, config.asked_steps].add(config.total_steps)
@@ -40,15 +37,19 @@ def configs_of(plans: Sequence[Plan]) -> dict[str, Config]:
     return configs
 
 
-def joined(by_folder: Mapping[str, Mapping[str, Config]]) -> dict[str, Config]:
+def joined(by_folder: Mapping[str, Sequence[Plan]]) -> dict[str, Config]:
     """Of several folders. Where nothing else tells two configurations apart, their folder does."""
     configs: dict[str, Config] = {}
     folders: dict[str, str] = {}
-    for folder, own in reversed([*by_folder.items()]):
-        configs, folders = {**own, **configs, **own}, folders | dict.fromkeys(own, folder)
+    for folder, plans in by_folder.items():
+        for key, config in configs_of(plans).items():
+            configs.setdefault(key, config)
+            folders.setdefault(key, folder)
     usual = _usual(list(configs.values()))
+    defaults = _defaults_of([plan for plans in by_folder.values() for plan in plans])
     for key, config in configs.items():
-        lacking = {name: value for name, value in usual.items() if name not in config.values}
+        elsewhere = as_in_format_1(_added_later(config, defaults)) | usual
+        lacking = {name: value for name, value in elsewhere.items() if name not in config.values}
         configs[key] = _in_context(config, lacking)
     axes = axes_of(configs.values())
     labels = {(x.env, *(x.values.get(axis) for axis in axes)) for x in configs.values()}
@@ -96,6 +97,14 @@ def env_label(config: Config, axes: Sequence[str]) -> str:
     """Another version of an environment is another task, so its name says which."""
     version = config.values.get(f"{CODE}env") if f"{CODE}env" in axes else None
     return f"{config.env} (code {version})" if version else config.env
+
+
+def _defaults_of(plans: Sequence[Plan]) -> dict[str, dict[str, Value]]:
+    defaults: dict[str, dict[str, Value]] = defaultdict(dict)
+    for plan in plans:
+        for scope, values in plan.defaults.items():
+            defaults[scope] |= values
+    return defaults
 
 
 def _usual(configs: Sequence[Config]) -> dict[str, Value]:

@@ -28,6 +28,12 @@ def upgrade_plan(stored: dict[str, Any]) -> dict[str, Any]:
     return {**stored, "configs": configs, "defaults": defaults}
 
 
+def as_in_format_1(defaults: dict[str, Any]) -> dict[str, Any]:
+    """Of today's defaults, only the rescaling of continuous actions makes another task."""
+    is_continuous = defaults.get("distribution", "categorical") != "categorical"
+    return {**defaults, "rescale_actions": False} if is_continuous else defaults
+
+
 def upgrade_names(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Changes nothing in the arrays of a later format."""
     renamed = {}

@@ -50,9 +50,8 @@ class Results:
         self.paths = list({x.resolve(): x for x in given}.values())
         self.path = self.paths[0]
         plans = {str(x): Folder(x).plans() for x in self.paths}
-        configs = {name: configs_of(own) for name, own in plans.items()}
         self.plans = [plan for own in plans.values() for plan in own]
-        self.configs = joined(configs) if others else configs[str(self.path)]
+        self.configs = joined(plans) if others else configs_of(self.plans)
         self.axes = axes_of(self.configs.values())
         self.differences = axes_of(self.configs.values(), across_variants=True)
         self.unread: list[str] = []  # why a runs.csv with added columns could not be read

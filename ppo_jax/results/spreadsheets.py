@@ -49,12 +49,9 @@ class Sheet:
         cells = {number: _as_ascii(row[place]) for number, row in self.rows.items()}
         readings = {number: _readings(cell) for number, cell in cells.items() if cell}
         shown = {mark for found in readings.values() if len(found) == 1 for mark in found}
-        if not shown and self.delimiter == "," and not any("," in x for x in cells.values()):
-            shown = {"."}
-        elif not shown and self.delimiter == ";" and not any("." in x for x in cells.values()):
-            shown = {","}
-        elif not shown and self.delimiter == "\t" and not any("," in x for x in cells.values()):
-            shown = {"."}
+        usual, unusual = (",", ".") if self.delimiter == ";" else (".", ",")
+        if not shown and not any(unusual in cell for cell in cells.values()):
+            shown = {usual}
         numbers = dict.fromkeys(cells, math.nan)
         for number, found in readings.items():
             where = f"{self.path}, row {number}: {self.columns[place]} is {cells[number][:40]!r}"
@@ -80,7 +77,9 @@ def read_sheet(path: Path, needed: Mapping[str, Collection[str]]) -> Sheet:
             for _, header in itertools.islice(rows, HEADER_WITHIN_ROWS):
                 if all({*names} & {*map(plain, header)} for names in needed.values()):
                     body = {n: row for n, row in rows if any(row) and row != header}
-                    return Sheet(path, delimiter, header, _squared(path, body, header))
+                    return Sheet(
+                        path, delimiter, header, _squared(path, body, header, delimiter == ",")
+                    )
     except csv.Error as error:
         raise InputError(f"{path} cannot be read as CSV: {error}.") from None
     raise InputError(
@@ -111,10 +110,14 @@ def _text_of(path: Path) -> str:
         raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
 
 
-def _squared(path: Path, rows: dict[int, list[str]], header: Sequence[str]) -> dict[int, list[str]]:
+def _squared(
+    path: Path, rows: dict[int, list[str]], header: Sequence[str], is_by_commas: bool
+) -> dict[int, list[str]]:
     last = max(place for place, name in enumerate(header) if name)
     for number, row in rows.items():
-        if any(row[last + 1 :]):
+        pairs = itertools.pairwise(row) if len(row) > len(header) else ()
+        has_split_number = any(re.fullmatch(r"-?\d+,\d+", f"{a},{b}") for a, b in pairs)
+        if any(row[last + 1 :]) or (has_split_number and is_by_commas):
             raise InputError(
                 f"{path}, row {number} has more cells than there are named columns. A decimal "
                 "comma needs quotes around its number, or semicolons between the columns."

@@ -15,6 +15,7 @@ METHOD, OURS = "method", "ppo_jax"  # the axis that such scores add, and our own
 ENVIRONMENT_NAMES = ("environment", "env", "env_id", "env_name", "task", "game")
 METHOD_NAMES = ("method", "algorithm", "algo", "agent")
 SCORE_NAMES = ("score", "return", "reward")
+STEP_NAMES = ("step", "steps", "timestep", "timesteps", "global_step", "iteration", "epoch")
 
 Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 
@@ -72,6 +73,17 @@ def _by_spelling(envs: Collection[str]) -> dict[str, str]:
 
 def _check_one_row_a_run(sheet: Sheet, env_place: int, method_place: int) -> None:
     """A learning curve, or a row of means, would count as many more runs."""
+    for place in (x for x, name in enumerate(sheet.columns) if plain(name) in STEP_NAMES):
+        steps: dict[tuple[str, str], str] = {}
+        for number, row in sheet.rows.items():
+            if (
+                steps.setdefault((plain(row[env_place]), plain(row[method_place])), row[place])
+                != row[place]
+            ):
+                raise InputError(
+                    f"{sheet.path}, row {number} has another {sheet.columns[place]} than the rows "
+                    "before it. Give one final score for each run, and no learning curves."
+                )
     seed_place, seen = sheet.place(["seed"]), set()
     if seed_place is None:
         return

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppo_jax.errors import InputError
 from ppo_jax.reporting.wording import column_name
+from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.values import is_spelling_of, show
 from ppo_jax.statistics.analysis import Analysis
 from ppo_jax.statistics.groups import Group, describe
@@ -33,6 +34,10 @@ class View:
     smooth: float = 0
     width: float | None = None
     note: bool = True
+
+    def __post_init__(self) -> None:
+        for name, value in (("smooth", self.smooth), ("width", self.width or 0)):
+            Setting(name, float, 0, at_least=0).read(value)
 
     @cached_property
     def curves(self) -> TrainingCurves:
@@ -138,10 +143,6 @@ class View:
 
     def smoothed(self, values: np.ndarray) -> np.ndarray:
         """[runs, points] A centred mean, whose window narrows at the ends to keep them true."""
-        if not 0 <= self.smooth < np.inf:
-            raise InputError(
-                f"smooth is a share of the curve or a number of points, not {self.smooth}."
-            )
         points = np.arange(count := values.shape[1])
         half = int(self.smooth * (count if self.smooth < 1 else 1)) // 2
         if not half:
