@@ -3,6 +3,7 @@
 import json
 import shutil
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -115,10 +116,14 @@ def test_format_2_opens_whole_and_goes_on_from_its_own_copies(tmp_path, monkeypa
     np.testing.assert_array_equal(flat(resumed.weights(3, 128)), flat(stored.weights(3, 128)))
 
 
-def test_beside_a_new_folder_one_of_format_1_shows_what_its_runs_did(project):
-    new = sweep({"optimizer": ["sgd"]}, 1, "own.py:Dial", loss="own.py:Plain")
-    Folder(project / "new").add_plans([make_plan(new)])
-    runs = ppo_jax.load("results", "new").runs.query("env == 'own.py:Dial'")
+def test_beside_a_new_folder_an_older_run_shows_what_it_did(tmp_path):
+    plan = make_plan(sweep({"optimizer": ["sgd"]}, 1, "Pendulum-v1"))
+    Folder(tmp_path / "new").add_plans([plan])
+    newer = ("optimizer", "distribution", "rescale_actions")
+    settings = {k: v for k, v in plan.configs[0].settings.items() if not k.startswith(newer)}
+    older = replace(plan, configs=[replace(plan.configs[0], settings=settings)], defaults={})
+    Folder(tmp_path / "old").add_plans([older])
+    runs = ppo_jax.load(tmp_path / "old", tmp_path / "new").runs
     assert runs[["optimizer", "rescale_actions"]].to_numpy().tolist() == [
         ["adam", False],
         ["sgd", True],
