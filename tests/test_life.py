@@ -80,6 +80,12 @@ def test_each_seed_starts_from_its_own_policy_and_keeps_a_copy(watched, tmp_path
         np.testing.assert_array_equal(flat(results.weights(row)), flat(watched.weights(row)))
 
 
+def test_debugging_starts_from_the_same_policy(watched):
+    tiny = {"rollout_length": 2, "num_epochs": 1, "total_steps": 8, "learning_rate": 0}
+    state = ppo_jax.debug(sweep(init_from=watched.path, **tiny))
+    np.testing.assert_array_equal(flat(state.learner.weights), flat(watched.weights(3)))
+
+
 def test_what_a_run_started_from_is_part_of_it(watched, tmp_path):
     starts = ["none", f"{watched.path}[c_entropy=0]", f"{watched.path}[c_entropy=0,at_step=640]"]
     Folder(tmp_path).add_plans([make_plan(sweep({"init_from": starts}))])

@@ -106,6 +106,14 @@ def test_rounds_follow_fixed_seeds_and_the_score_that_was_asked_for(tmp_path):
     assert not job_for_folder(tmp_path, "cpu", None).runs_to_train
 
 
+def test_a_baseline_from_an_earlier_command_grows_with_the_rounds(tmp_path):
+    train = made_up(noisy({0: 0, 1: 0}, spread=4))
+    train(job_for_sweep(sweep({"c_entropy": [0]}, 5), tmp_path, "cpu", None))
+    results = in_rounds(job_for_sweep(auto([1]), tmp_path, "cpu", None), train)
+    assert ppo_jax.verdicts(results)["verdict"][1] == "equivalent"
+    assert len({*seeds_of(results)}) == 1
+
+
 def test_interrupted_rounds_resume_to_the_same_runs(tmp_path, monkeypatch):
     monkeypatch.setattr("ppo_jax.statistics.comparison.LEAST_CHANCE", 0)
     monkeypatch.setattr("ppo_jax.execution.layout.choose_width", lambda *_: 3)

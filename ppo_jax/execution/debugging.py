@@ -7,7 +7,8 @@ import jax
 
 from ppo_jax.algorithm.divergence import QUANTITIES
 from ppo_jax.algorithm.records import TrainState
-from ppo_jax.algorithm.train import init, step
+from ppo_jax.algorithm.train import step
+from ppo_jax.execution.programs import start_runs
 from ppo_jax.results.folder import Folder, PathLike
 from ppo_jax.speed.forms import PLAIN, using_form, without_breakpoints
 from ppo_jax.sweeps.planning import plan_sweep
@@ -30,7 +31,9 @@ def debug(sweep: Sweep, out: PathLike | None = None) -> TrainState:
     with without_breakpoints():
         _, plan = plan_sweep(sweep, out)
         ppo = StoredRuns(Folder(Path(out or ".")), [plan]).ppo(config := plan.configs[0])
-        state = init(ppo, jax.random.PRNGKey(plan.seeds[config.env][0]))
+        policy = plan.policies[config.start.name].arrays if config.start else {}
+        first = {name: array[0] for name, array in policy.items()}
+        state = start_runs(ppo, jax.numpy.uint32(plan.seeds[config.env][0]), first)
     for number in range(1, config.total_updates + 1):
         with jax.disable_jit(), using_form(PLAIN):
             state, metrics = step(ppo, state)

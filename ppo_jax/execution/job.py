@@ -47,7 +47,7 @@ class Job:
         started, fresh = shard.unfinished(plans, self.contents)
         stored = folder.layout(self.hardware.name)
         kept, self.new_blocks = lay_out(
-            fresh, self.configs, self.ppo, self.program_key, stored, self.hardware
+            fresh, self.configs, self.ppo, self.program_key, stored, self.hardware, shard.of == 1
         )
         self.blocks = [*started, *kept, *self.new_blocks]
         for run in self.runs_to_train:  # so that whatever is wrong shows before anything is written

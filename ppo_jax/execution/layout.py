@@ -29,15 +29,17 @@ def lay_out(
     program_of: Callable[[str], Any],
     stored: Iterable[Block],
     hardware: Hardware,
+    is_alone: bool = True,
 ) -> tuple[list[Block], list[Block]]:
     """The stored blocks that still fit, and new ones for the other runs.
 
-    Rounding depends on a run's block, so keeping the stored ones makes a resume exact.
+    Rounding depends on a run's block, so keeping the stored ones makes a resume exact. A shard
+    is not alone, and its new blocks must not depend on what the others have stored by now.
     """
     left = dict.fromkeys(runs)
     kept, compiled = [], defaultdict(set)
     for block in stored:
-        for run in block.runs:
+        for run in block.runs if is_alone else ():
             compiled[run.config].add(block.width)
         if all(run in left for run in block.runs):
             kept.append(block)

@@ -191,7 +191,7 @@ class Trainer:
         outcomes: list[dict[str, Any]] = []
         for row in range(len(self._block.runs)):
             own: dict[str, Any] = {name: float(x[row]) for name, x in scores._asdict().items()}
-            if self._diverged_in[row]:
+            if self._diverged_in[row] or self._healthy_updates[row] < self._updates:
                 own = {"random_return": own["eval_return"], "random_length": own["eval_length"]}
                 outcomes.append({"status": "diverged", **own})
             elif not np.isfinite(list(own.values())).all():

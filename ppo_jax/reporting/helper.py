@@ -20,8 +20,10 @@ class Helper:
     """It ends by itself once its parent has."""
 
     def __init__(self) -> None:
+        # With our path, so that it finds this very package.
+        program = f"import sys; sys.path = {sys.path!a}; from {__name__} import serve; serve()"
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-c", program],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -47,7 +49,7 @@ class Helper:
             self._process.communicate()
 
 
-def _serve() -> None:
+def serve() -> None:
     gc.disable()
     from ppo_jax.reporting.figures.canvas import NotebookFigure
     from ppo_jax.reporting.page import write_report
@@ -67,7 +69,3 @@ def _serve() -> None:
             print(json.dumps({"path": str(path), "warnings": said}), flush=True)
         except (InputError, RunError) as error:
             print(json.dumps({"error": str(error)}), flush=True)
-
-
-if __name__ == "__main__":
-    _serve()

@@ -55,7 +55,9 @@ def round_after(results: Results, plan: Plan) -> Plan | None:
         is_waiting = row["verdict"] == "unresolved" and [row["look"].most_seeds] != sizes[-1:]
         if (row["is_open"] or is_waiting) and number < len(sizes):
             going_on |= {group.config.id, analysis.baseline_of[group].config.id}
-    configs = [config for config in plan.configs if config.id in going_on]
+    # A baseline may be from an earlier command.
+    known = {config.id: config for config in plan.configs}
+    configs = [known.get(key, x) for key, x in results.configs.items() if key in going_on]
     seeds = {
         env: range(own.start, own.start + plan.round.sizes(env)[number])
         for env, own in plan.seeds.items()
