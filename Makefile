@@ -4,13 +4,16 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 WITH_COMPILER := JAX_PLATFORMS=cpu PYTHONPATH=$(abspath $(VENV))/cuda-compiler
 
-.PHONY: demo test test-suites test-cuda counts lint docs bench gpu
+.PHONY: demo test test-manual test-suites test-cuda counts lint docs bench gpu
 
 demo: $(VENV)/has-package
 	$(BIN)/ppo-jax run experiments/rover.toml
 
 test: $(VENV)/has-dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-manual: $(VENV)/has-dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m manual
 
 test-suites: $(VENV)/has-suites
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m suites

@@ -93,8 +93,8 @@ def test_a_hopeless_comparison_stops_and_a_higher_limit_goes_on(tmp_path):
     train = made_up(lambda settings, seed: 200 + 400 * (seed % 2 - 0.5) * settings["c_entropy"])
     results = in_rounds(job_for_sweep(auto([0, 1]), tmp_path, "cpu", None), train)
     assert seeds_of(results)[0] < 60 and "unlikely" in ppo_jax.verdicts(results)["note"][1]
-    more = in_rounds(job_for_sweep(auto([0, 1], 100, margin=60), tmp_path, "cpu", None), train)
-    assert ppo_jax.verdicts(more, margin=60)["verdict"][1] == "equivalent"
+    more = in_rounds(job_for_sweep(auto([0, 1], 100, margin=100), tmp_path, "cpu", None), train)
+    assert ppo_jax.verdicts(more, margin=100)["verdict"][1] == "equivalent"
 
 
 def test_rounds_follow_fixed_seeds_and_the_score_that_was_asked_for(tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import ppo_jax
 from ppo_jax.cli.arguments import read_sweep
-from ppo_jax.config.resolver import Resolver
+from ppo_jax.config.usage import built_in_settings
 from ppo_jax.results.axes import axes_of
 from ppo_jax.results.plans import Plan
 from ppo_jax.settings.values import read_float, read_int, show
@@ -199,7 +199,7 @@ def test_what_is_shown_reads_back(number, whole):
 
 @settings(seeded, max_examples=500)
 @given(
-    st.sampled_from(list(Resolver(ppo_jax.PPO.settings()).built_in_settings().values())),
+    st.sampled_from(list(built_in_settings(ppo_jax.PPO.settings()).values())),
     st.text("0123456789.,_-+ekxinfa ²", max_size=12) | st.floats() | st.integers() | st.none(),
 )
 def test_any_value_is_read_stably_or_refused_by_name(entry, given):

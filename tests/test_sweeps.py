@@ -13,7 +13,7 @@ import pytest
 from pytest import approx
 
 import ppo_jax
-from ppo_jax.execution import allowance
+from ppo_jax import allowance
 from ppo_jax.execution.devices import find_hardware
 from ppo_jax.execution.layout import choose_width
 from ppo_jax.execution.runner import job_for_sweep
@@ -215,7 +215,8 @@ def test_blocks_spread_over_several_devices(tmp_path, trained):
         "import jax; jax.config.update('jax_num_cpu_devices', 2)\n"
         "from ppo_jax.execution.trainer import Trainer\n"
         "finish = Trainer._finish\n"
-        "Trainer._finish = lambda t, x: (print(f'on <{t._state.key.device.id}>'), finish(t, x))"
+        "key = 'key'\n"
+        "Trainer._finish = lambda t, x: (print(f'on <{t._state[key].device.id}>'), finish(t, x))"
     )
     command = "run", "CartPole-v1", "--seeds", 6, *words(), "--out", tmp_path, "--no-report"
     output = finish(start(*command, "--device", "cpu", before=spy))
