@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 WITH_COMPILER := JAX_PLATFORMS=cpu PYTHONPATH=$(abspath $(VENV))/cuda-compiler
 
-.PHONY: demo test test-manual test-suites test-cuda counts lint docs bench gpu
+.PHONY: demo test test-slow test-suites test-cuda counts lint docs bench gpu
 
 demo: $(VENV)/has-package
 	$(BIN)/ppo-jax run experiments/rover.toml
@@ -12,8 +12,8 @@ demo: $(VENV)/has-package
 test: $(VENV)/has-dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
-test-manual: $(VENV)/has-dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m manual
+test-slow: $(VENV)/has-dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
 test-suites: $(VENV)/has-suites
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m suites

@@ -49,7 +49,7 @@ def in_a_clone(tmp_path):
     (tmp_path / "experiments").symlink_to(ROOT / "experiments")
 
 
-@pytest.mark.manual
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [*filter(commands, PAGES)], ids=lambda page: page.name)
 def test_commands_run(page, cli, trained, in_a_clone, monkeypatch):
     monkeypatch.setattr(layout, "choose_width", lambda *_: 3)  # so that they share programs
@@ -73,7 +73,7 @@ def test_the_experiments_plan(of_suites, cli, in_a_clone):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda p: p.name
 )
-@pytest.mark.manual
+@pytest.mark.slow
 def test_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -97,7 +97,7 @@ def test_the_api_reference_is_current_and_whole():
     assert {*re.findall(r"### `(\w+)", make_api.page())} >= {*ppo_jax.__all__}
 
 
-@pytest.mark.manual
+@pytest.mark.slow
 def test_the_notebook_runs(tmp_path):
     notebook = nbformat.read(ROOT / "docs/tutorial.ipynb", 4)
     notebook.cells[1].source = notebook.cells[1].source.replace("SEEDS = 12", "SEEDS = 3")

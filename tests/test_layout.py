@@ -87,6 +87,7 @@ def test_a_block_that_is_a_little_too_large_is_halved():
     assert [(len(x.runs), x.width) for x in split(plan.runs[:7], 3)] == [(3, 3), (2, 3), (2, 3)]
 
 
+@pytest.mark.slow
 def test_commands_that_do_not_train_on_a_gpu_never_ask_for_one(trained, tmp_path):
     commands = [
         ["run", "CartPole-v1", "--dry-run", "--device", "gpu"],

@@ -80,6 +80,7 @@ def test_each_seed_starts_from_its_own_policy_and_keeps_a_copy(watched, tmp_path
         np.testing.assert_array_equal(flat(results.weights(row)), flat(watched.weights(row)))
 
 
+@pytest.mark.slow
 def test_debugging_starts_from_the_same_policy(watched):
     tiny = {"rollout_length": 2, "num_epochs": 1, "total_steps": 8, "learning_rate": 0}
     state = ppo_jax.debug(sweep(init_from=watched.path, **tiny))

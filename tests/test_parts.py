@@ -451,6 +451,7 @@ def test_a_diverged_run_records_when_and_where(tmp_path, cli):
     assert QUANTITIES[metrics.diverged_in[0]] in ("policy_loss", "value_loss")
 
 
+@pytest.mark.slow
 def test_debug_shows_numbers_at_a_breakpoint_and_writes_nothing(cli, tmp_path, monkeypatch):
     (tmp_path / "parts.py").write_text(
         "import ppo_jax\nfrom tests.probes import Steady\n"

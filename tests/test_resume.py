@@ -65,6 +65,7 @@ def interrupted(folder, number, code, pause):
     return finish(process, code)
 
 
+@pytest.mark.slow
 def test_real_signals_and_kills_at_random_moments(undisturbed, tmp_path, cli):
     folder, moments, steps = tmp_path / "a", random.Random(0), 0
     for number in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM, signal.SIGKILL, signal.SIGUSR1):
@@ -78,6 +79,7 @@ def test_real_signals_and_kills_at_random_moments(undisturbed, tmp_path, cli):
     assert not any(folder.glob("checkpoints/*.npz"))
 
 
+@pytest.mark.slow
 def test_two_processes_on_one_folder(undisturbed, tmp_path, cli):
     both = [start(*COMMAND, tmp_path / "a", before=OFTEN) for _ in range(2)]
     wait_for(lambda: "6 running" in cli("status", "a").out)
@@ -192,6 +194,7 @@ def test_a_full_disk_gets_a_message_and_loses_nothing(undisturbed, tmp_path, mon
     assert_same_results(ppo_jax.resume(tmp_path, progress=False), undisturbed)
 
 
+@pytest.mark.slow
 def test_a_second_start_compiles_nothing_and_a_damaged_cache_is_mended(tmp_path):
     spy = (
         "import jax.monitoring\n"
@@ -221,6 +224,7 @@ def test_a_second_start_compiles_nothing_and_a_damaged_cache_is_mended(tmp_path)
     assert again.count("cache_hits") >= 3 and "cache_misses" not in again
 
 
+@pytest.mark.slow
 def test_a_kept_program_needs_no_tracing_and_never_outlives_an_edit(tmp_path):
     package = shutil.copytree(ROOT / "ppo_jax", tmp_path / "ppo_jax")
     env = {"XDG_CACHE_HOME": str(tmp_path / "cache")}

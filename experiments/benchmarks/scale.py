@@ -39,9 +39,13 @@ def small_costs(many_runs: Path, scratch: Path) -> dict[str, float]:
     steps = "A checkpoint of a block of solved CartPole runs", "Its evaluation"
     times, finish = {}, Trainer._finish
 
-    def timed_finish(trainer: Trainer) -> None:
-        calls = trainer._save_checkpoint, lambda: finish(trainer)
-        finish(trainer)  # waits for the compiler
+    def timed_finish(trainer: Trainer, custom_metrics) -> None:
+        def evaluate() -> None:
+            trainer._scored = -1, None  # or it would remember the last
+            trainer._score()
+
+        calls = trainer._save_checkpoint, evaluate
+        finish(trainer, custom_metrics)  # waits for the compiler
         times.update(interleaved(dict(zip(steps, calls, strict=True)), 5))
 
     Trainer._finish = timed_finish
