@@ -1,10 +1,11 @@
 """Reduces one update to a few numbers."""
 
+from __future__ import annotations
+
 import dataclasses
 import re
 from contextlib import suppress
 
-import distrax
 import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
@@ -21,6 +22,7 @@ from ppo_jax.algorithm.records import (
     Weights,
 )
 from ppo_jax.config.ppo import PPO
+from ppo_jax.deferred import distrax
 from ppo_jax.envs.actions import Choices, Continuous
 from ppo_jax.errors import InputError
 from ppo_jax.parts.entropy import BITS_PER_NAT

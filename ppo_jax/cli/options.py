@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ppo_jax.cli.deferred import without_plotting_imports
+from ppo_jax.deferred import without_plotting_imports
 
 Words = Annotated[
     list[str],

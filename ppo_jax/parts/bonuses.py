@@ -1,13 +1,15 @@
 """The `bonus` setting: what `c_entropy` multiplies."""
 
+from __future__ import annotations
+
 import math
 from abc import abstractmethod
 
-import distrax
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from ppo_jax.deferred import distrax
 from ppo_jax.errors import InputError
 from ppo_jax.parts.records import Terms
 from ppo_jax.settings.declare import setting

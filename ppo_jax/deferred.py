@@ -1,25 +1,33 @@
-"""Puts off the imports of plotting libraries, which gymnax makes although training never draws."""
+"""Puts off slow imports that a start with stored programs never needs."""
 
 import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 PLOTTING = ("matplotlib", "matplotlib.pyplot", "matplotlib.colors", "seaborn")
 
 
 class _Deferred(ModuleType):
+    """Imports the module of its name at its first use."""
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
         return getattr(importlib.import_module(self.__name__), name)
 
 
+if TYPE_CHECKING:
+    import distrax as distrax
+else:
+    distrax = _Deferred("distrax")  # it brings TensorFlow Probability, and only tracing uses it
+
+
 @contextmanager
 def without_plotting_imports() -> Iterator[None]:
-    """What is imported inside gets stand-ins, which import the real modules at their first use."""
+    """What is imported inside gets stand-ins. gymnax imports these, though training never draws."""
     if any(name in sys.modules for name in PLOTTING):
         yield
         return
