@@ -31,7 +31,7 @@ SECTIONS = {
     "One run as pure functions": ("config", "algorithm"),
     "Parts and what they are given": ("parts", "envs", "settings"),
 }
-FOR_THE_PACKAGE = {"from_resolved", "from_fields", "settings", "has_finished", "step_kept_for"}
+FOR_THE_PACKAGE = {"from_resolved", "from_fields", "settings", "has_finished"}
 
 
 def public_names() -> dict[str, Any]:

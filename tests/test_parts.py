@@ -1,10 +1,12 @@
 """Every part keeps one contract, and a user's own can do what the built-in ones do."""
 
+import dataclasses
 import math
 import runpy
 import sys
 
 import distrax
+import flax
 import flax.linen as nn
 import gymnax
 import jax
@@ -507,3 +509,12 @@ def test_population_based_training_drops_the_worst_coefficient():
     coefficients, returns = evolve(ppo, KEY, members=4, rounds=3)
     assert coefficients[0].max() == approx(3) and coefficients[-1].max() < 1
     assert returns[-1].min() > returns[0].min()
+
+
+@pytest.mark.parametrize("decorator", [dataclasses.dataclass, flax.struct.dataclass])
+def test_a_part_that_is_made_a_dataclass_again_says_so(decorator):
+    class Twice(ppo_jax.Wrapper):
+        scale: float = 2.0
+
+    with pytest.raises(ppo_jax.InputError, match="Twice is a dataclass already"):
+        decorator(Twice)

@@ -288,6 +288,19 @@ def test_a_compiled_programs_need_narrows_the_block(tmp_path, monkeypatch):
         ppo_jax.run(sweep(seeds=1), tmp_path / "b", progress=False)
 
 
+def test_a_start_imports_neither_plotting_nor_distrax_before_it_needs_them():
+    code = (
+        "import sys, jax\n"
+        "from ppo_jax.cli.options import load_jax\n"
+        "load_jax()\n"
+        "import ppo_jax.execution.runner\n"
+        "assert not {'distrax', 'matplotlib'} & {*sys.modules}\n"
+        # It is then imported inside a trace, where an array that it made would be a tracer.
+        "print(len(jax.make_jaxpr(lambda: __import__('distrax') and 0)().eqns))"
+    )
+    assert python(code) == "0\n"
+
+
 def test_reading_a_folder_imports_no_jax(trained, tmp_path):
     code = (
         "import sys, ppo_jax\n"

@@ -63,6 +63,16 @@ def test_bfloat16_rounds_the_inputs_of_products_and_sums_in_float32():
         assert (products.product(left, right) == 512 + 4.5).all()
 
 
+@pytest.mark.parametrize(("length", "copies", "steps"), [(128, 4, 4), (75, 4, 3), (127, 16, 14)])
+def test_a_gpus_loop_counts_its_leftover_steps_as_copies(length, copies, steps):
+    def count(rows):
+        return loops.scan(lambda total, x: (total + x, None), 0.0, rows, copies)
+
+    with using_form("gpu"):
+        equations = jax.make_jaxpr(count)(jnp.ones(length)).eqns
+    assert [x.params["unroll"] for x in equations if x.primitive.name == "scan"] == [steps]
+
+
 def test_a_gpus_loops_and_bytes_give_the_same():
     def body(total, x):
         return total + x, (total, x > 0, jnp.int32(2**31 - 1) - (x > 0), jnp.ones((5, 5)) * x)
@@ -240,10 +250,15 @@ def test_resetting_only_where_an_episode_ended_gives_the_same_steps(form):
     def rollouts(cost):
         ppos = stack([ppo.replace(task=ppo.task.replace(sizes=Sizes(reset_cost=cost)))] * 3)
         with using_form(form):
-            given = ppos, states.learner.weights, states.actors, states.key
+            given = (
+                ppos,
+                states.learner.weights,
+                states.actors,
+                jax.random.wrap_key_data(states.key),
+            )
             return jax.jit(jax.vmap(collect))(*given)[1]
 
-    everywhere, where_ended = rollouts(0), rollouts(10**9)
+    everywhere, where_ended = rollouts(0), rollouts(10**9)  # a GPU does the first ahead of its loop
     assert 0 < everywhere.outcome.terminated.sum() < everywhere.outcome.ended.sum()
     np.testing.assert_allclose(flat(where_ended), flat(everywhere), atol=1e-5)
 

@@ -12,6 +12,7 @@ from ppo_jax.algorithm.records import Actors, Evaluation, TrainState, Weights
 from ppo_jax.algorithm.rollout import act, draw, initial_actors
 from ppo_jax.config.ppo import PPO
 from ppo_jax.envs.adapter import NO_TIME_LIMIT
+from ppo_jax.envs.task import Chance
 from ppo_jax.speed.batching import run_by_run
 from ppo_jax.speed.keys import EVALUATION_STREAM, stream
 
@@ -68,7 +69,8 @@ def _play(ppo: PPO, weights: Weights, key: Array, greedy: Array) -> tuple[Array,
 
     def play(now: Playing) -> Playing:
         key = jax.random.fold_in(play_key, now.steps)
-        draws = draw(ppo, key, (episodes,))._replace(env_keys=env_keys(jax.random.split(key)[1]))
+        chance = Chance.of(env_keys(jax.random.split(key)[1]))
+        draws = draw(ppo, key, (episodes,))._replace(chance=chance)
         actors, _ = act(ppo, weights, now.actors, draws, greedy == 1, training=False)
         return Playing(
             actors=actors,

@@ -11,15 +11,16 @@ from ppo_jax.algorithm.networks import ACTOR, network_keys, no_memory, one_step,
 from ppo_jax.algorithm.policy import choose, draw_noise
 from ppo_jax.algorithm.records import Actors, Inputs, Rollout, Weights
 from ppo_jax.config.ppo import PPO
+from ppo_jax.envs.task import Chance
 from ppo_jax.speed.batching import over_envs
-from ppo_jax.speed.loops import scan, steps_a_turn
+from ppo_jax.speed.loops import affordable_copies, scan
 
 
 class Draws(NamedTuple):
     """The randomness of steps, with leading axes [B] or [T, B]."""
 
     noise: Array
-    env_keys: Array
+    chance: Chance
     network_keys: Array | None
 
 
@@ -27,7 +28,7 @@ def draw(ppo: PPO, key: Array, shape: tuple[int, ...]) -> Draws:
     action_key, env_key, network_key = jax.random.split(key, 3)
     return Draws(
         draw_noise(ppo, action_key, shape),
-        jax.random.split(env_key, shape),
+        Chance.of(jax.random.split(env_key, shape)),
         network_keys(ppo, network_key, shape),
     )
 
@@ -48,8 +49,9 @@ def initial_actors(ppo: PPO, keys: Array) -> Actors:
 def collect(ppo: PPO, weights: Weights, actors: Actors, key: Array) -> tuple[Actors, Rollout]:
     """Take `rollout_length` steps in every environment. The critic has no part in this."""
     draws = draw(ppo, key, (ppo.rollout_length, ppo.num_envs))
-    unroll, small = steps_a_turn(ppo.task.sizes.step_operations), 8 * ppo.num_envs
-    after, rollout = scan(partial(act, ppo, weights), actors, draws, unroll, small)
+    draws = draws._replace(chance=ppo.task.with_resets(draws.chance))
+    copies, small = affordable_copies(ppo.task.sizes.step_operations), 8 * ppo.num_envs
+    after, rollout = scan(partial(act, ppo, weights), actors, draws, copies, small)
     memory = jax.tree.map(lambda leaf: leaf[None], actors.memory)
     inputs = rollout.inputs._replace(memory=memory, keys=draws.network_keys)
     return after, rollout._replace(inputs=inputs)
@@ -71,7 +73,7 @@ def act(
     inputs = one_step(observation, actors.starts, actors.memory, draws.network_keys)
     actor = run_networks(ppo, weights, inputs, ACTOR, with_dropout=training).heads["actor"]
     sample = choose(ppo, actor.result[0], observation, draws.noise, greedy)
-    situation, outcome = ppo.task.step_all(draws.env_keys, actors.situation, sample, training)
+    situation, outcome = ppo.task.step_all(draws.chance, actors.situation, sample, training)
 
     def so_far(total: Array) -> Array:
         return jnp.where(actors.starts, 0, total)

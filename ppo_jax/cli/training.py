@@ -122,11 +122,12 @@ def confirm(
         from ppo_jax.reporting.wording import confirmations
         from ppo_jax.results.load import Results
         from ppo_jax.statistics.analysis import Analysis
+        from ppo_jax.statistics.finalists import finalists
         from ppo_jax.sweeps.confirmation import plan_confirmation
 
         results = Results(directory)
         fresh = command.train_plan(
-            *plan_confirmation(results, Analysis(results, **judging).finalists(), seeds)
+            *plan_confirmation(results, finalists(Analysis(results, **judging)), seeds)
         )
         command.begin_report(results, judging)
         to_do = f"Add {column} to {fresh.path / 'runs.csv'}, and repeat this for the verdict."

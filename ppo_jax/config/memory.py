@@ -6,6 +6,7 @@ import math
 from ppo_jax.config.ppo import PPO, SIZES
 from ppo_jax.errors import InputError
 from ppo_jax.parts.networks import CNN, MLP
+from ppo_jax.speed.resets import SMALL_STATE_BYTES
 
 MAX_RUN_BYTES = 256 * 2**30
 FLOAT = 4  # bytes
@@ -19,17 +20,19 @@ def estimate_bytes(ppo: PPO) -> int:
     """
     layers, read, weights = _sizes(ppo)
     observations, memory = ppo.task.observations, ppo.network.memory_size
-    states = ppo.num_envs * ppo.task.sizes.state_bytes
+    state_bytes = ppo.task.sizes.state_bytes
+    states = ppo.num_envs * state_bytes
     a_step = (2 + ppo.bootstrap_timeouts) * observations.stored_bytes + 96
+    resets = ppo.rollout_steps * state_bytes * (state_bytes <= SMALL_STATE_BYTES)
 
     # The rollout is kept throughout. The phases of an update reuse each other's room.
     pairs = max(a + b for a, b in itertools.pairwise(layers))
     critic = ppo.rollout_steps * FLOAT * (pairs + 7 * memory)
     a_sample = FLOAT * (1.25 * read + 2.75 * (sum(layers) - read) + 28 * memory)
     gradient = a_sample * ppo.rollout_steps / ppo.num_minibatches + 4 * FLOAT * weights
-    training = a_step * ppo.rollout_steps + max(3 * states, critic, gradient)
+    training = a_step * ppo.rollout_steps + max(3 * states + resets, critic, gradient)
     carried = states + 3 * FLOAT * weights  # in, and out again
-    evaluation = 2 * ppo.eval_episodes * (ppo.task.sizes.state_bytes + FLOAT * pairs)
+    evaluation = 2 * ppo.eval_episodes * (state_bytes + FLOAT * pairs)
     margin = MARGIN + AN_EXTENSION * len(ppo.extension)
     return int(margin * (carried + max(carried + training, evaluation)))
 

@@ -16,7 +16,7 @@ from ppo_jax.settings.contract import SCALAR, Caller, check_like, strongly_typed
 from ppo_jax.settings.part import Part, traced
 from ppo_jax.speed.batching import over_envs
 from ppo_jax.speed.precision import using_precision
-from ppo_jax.speed.resets import reset_where
+from ppo_jax.speed.resets import pays_ahead, reset_where
 
 PHYSICS = "float32"  # whatever the networks' precision
 WRAPPER_STREAM = 2**31  # beyond any that an environment splits off the same key
@@ -33,6 +33,20 @@ class Situation(NamedTuple):
     env_state: Any
     wrapper_states: tuple[WrapperState, ...]
     observation: Packed
+
+
+class Chance(NamedTuple):
+    """The randomness of steps in environments, with leading axes [B] or [T, B]."""
+
+    step_keys: Array
+    reset_keys: Array
+    fresh: Situation | None = None  # what the reset keys give, if that is known already
+
+    @classmethod
+    def of(cls, keys: Array) -> "Chance":
+        halves = jax.vmap(jax.random.split)(keys.ravel())
+        step_keys, reset_keys = jnp.unstack(halves, axis=1)
+        return cls(step_keys.reshape(keys.shape), reset_keys.reshape(keys.shape))
 
 
 class Outcome(NamedTuple):
@@ -82,16 +96,23 @@ class Task(Part):
         with using_precision(PHYSICS):
             return self._begin(key, *self.adapter.reset(key, self.params))
 
+    def with_resets(self, chance: Chance) -> Chance:
+        """For a whole rollout [T, B], where that is faster than resetting step by step."""
+        if not pays_ahead(self.sizes.reset_cost, self.sizes.state_bytes):
+            return chance
+        return chance._replace(fresh=jax.vmap(jax.vmap(self.reset))(chance.reset_keys))
+
     def step_all(
-        self, keys: Array, situations: Situation, samples: Array, restart: bool = True
+        self, chance: Chance, situations: Situation, samples: Array, restart: bool = True
     ) -> tuple[Situation, Outcome]:
         """One step in each of B environments, with the actions that `samples` stand for.
 
         One whose episode ends begins the next, or without `restart` stays where it was.
         """
-        step_keys, reset_keys = jnp.unstack(jax.vmap(jax.random.split)(keys), axis=1)
+        step_keys, reset_keys, ahead = chance
         with using_precision(PHYSICS):
             after, outcome, fresh = over_envs(self._advance)(step_keys, situations, samples)
+        fresh = ahead if fresh is None else fresh
         if fresh is None and restart:
             cost, reset = self.sizes.reset_cost, Task.reset
             return reset_where(outcome.ended, reset, cost, self, reset_keys, after), outcome
@@ -100,8 +121,8 @@ class Task(Part):
 
     def step(self, key: Array, situation: Situation, sample: Array) -> tuple[Situation, Outcome]:
         """`step_all` for one environment."""
-        given = jax.tree.map(lambda leaf: leaf[None], (key, situation, sample))
-        return jax.tree.map(lambda leaf: leaf[0], self.step_all(*given))
+        keys, *given = jax.tree.map(lambda leaf: leaf[None], (key, situation, sample))
+        return jax.tree.map(lambda leaf: leaf[0], self.step_all(Chance.of(keys), *given))
 
     def translate(self, action: Any, down_to: int = 0) -> Any:
         """The agent's action as the environment gets it, or the wrapper at that place."""

@@ -11,6 +11,7 @@ from ppo_jax.results.load import Results
 from ppo_jax.results.plans import Plan
 from ppo_jax.statistics.analysis import Analysis
 from ppo_jax.statistics.baselines import Given
+from ppo_jax.statistics.finalists import finalists
 from ppo_jax.sweeps.confirmation import plan_confirmation
 from ppo_jax.sweeps.evaluation import plan_evaluation
 from ppo_jax.sweeps.shards import Shard
@@ -68,8 +69,8 @@ def confirm(
         The fresh runs alone. The sweep's report gives their verdict.
     """
     results = results if isinstance(results, Results) else Results(results)
-    finalists = Analysis(results, baseline, column, None, lower_is_better).finalists()
-    return _train(*plan_confirmation(results, finalists, seeds), device, progress)
+    configs = finalists(Analysis(results, baseline, column, None, lower_is_better))
+    return _train(*plan_confirmation(results, configs, seeds), device, progress)
 
 
 def tune(

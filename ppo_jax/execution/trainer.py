@@ -19,8 +19,9 @@ from ppo_jax.errors import DamagedFile
 from ppo_jax.execution.job import Job
 from ppo_jax.execution.programs import MAX_CHUNK, Named, background, program_for, stack
 from ppo_jax.results.blocks import CURVES, EVERYTHING, KEPT, STATE, WEIGHTS, Block, BlockRecord
-from ppo_jax.results.log import EVALUATED, Log, planned_steps
+from ppo_jax.results.log import EVALUATED, Log
 from ppo_jax.results.starts import policies_of
+from ppo_jax.results.stops import planned_steps
 
 CHUNK_SECONDS = 0.5
 CHECKPOINT_SECONDS = 10.0

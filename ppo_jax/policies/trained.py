@@ -19,6 +19,7 @@ from ppo_jax.errors import InputError
 from ppo_jax.results.files import replacing
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import Results
+from ppo_jax.results.stops import step_kept_for
 from ppo_jax.speed.keys import any_key
 from ppo_jax.sweeps.stored import StoredRuns
 
@@ -36,7 +37,8 @@ class TrainedPolicy:
     ) -> tuple[Any, jax.Array]:
         """The action for an observation or a batch, and the memory to pass with the next one.
 
-        Without `key` it takes the likeliest action. Without `memory` an episode begins.
+        Without `key` it takes the likeliest action, and a wrapper that adds noise adds the same
+        each time. Without `memory` an episode begins.
         """
         greedy, key = key is None, jax.random.key(0) if key is None else key
         action = select_action(self.ppo, self.weights, obs, key, memory, greedy=greedy)[0]
@@ -101,10 +103,8 @@ def load_policy(
     ppo = stored.ppo(config)
     like = jax.eval_shape(initial_weights, ppo, jax.random.key(0))
     weights = jax.device_put(from_arrays(results.weights(run, at_step), "", like))
-    name, step = (
-        config.run_name(int(done["seed"][run]), results.axes),
-        results.step_kept_for(run, at_step),
-    )
+    name = config.run_name(int(done["seed"][run]), results.axes)
+    step = step_kept_for(config, at_step)
     return TrainedPolicy(f"{name},at_step={step}" if step else name, ppo, weights)
 
 

@@ -74,9 +74,8 @@ def report(
         The path of the report.
     """
     results = results if isinstance(results, Results) else Results(results)
-    return write_report(Analysis(results, baseline, column, margin, lower_is_better, outside), out)[
-        0
-    ]
+    analysis = Analysis(results, baseline, column, margin, lower_is_better, outside)
+    return write_report(analysis, out)[0]
 
 
 def write_report(analysis: Analysis, out: PathLike | None = None) -> tuple[Path, list[str]]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ppo_jax.settings.values import show
 from ppo_jax.statistics.analysis import Analysis
+from ppo_jax.statistics.finalists import fresh_verdicts
 from ppo_jax.statistics.groups import Group, describe
 from ppo_jax.statistics.scores import Score
 
@@ -121,9 +122,8 @@ def headline(analysis: Analysis) -> str:
     envs: dict[str, list[str]] = defaultdict(list)
     for env in dict.fromkeys(group.env for group in analysis.verdicts):
         verdicts = {row["verdict"] for group, row in analysis.verdicts.items() if group.env == env}
-        envs[next(v for v in ("better", "worse", "unresolved", "equivalent") if v in verdicts)] += [
-            env
-        ]
+        leading = next(v for v in ("better", "worse", "unresolved", "equivalent") if v in verdicts)
+        envs[leading].append(env)
     winners = [group for group, row in analysis.verdicts.items() if row["verdict"] == "better"]
     tops = {group.env: group for group in sorted(winners, key=analysis.merit)}
     if len(analysis.by_env) == 1 and winners:
@@ -165,7 +165,7 @@ def confirmations(analysis: Analysis) -> list[str]:
         f"{group.env}, on {row['seeds']} fresh seeds: {group.phrase} against {baseline.phrase} "
         f"is {_verdict({**row, 'verdict': analysis.word(row['verdict'])})}, "
         f"with a difference of {_gap(analysis, group, row)}."
-        for baseline, group, row in analysis.confirmations
+        for baseline, group, row in fresh_verdicts(analysis)
     ]
 
 

@@ -17,10 +17,10 @@ from ppo_jax.results.added import added_columns
 from ppo_jax.results.axes import axes_of, configs_of, joined
 from ppo_jax.results.blocks import CURVES, KEPT, WEIGHTS, BlockRecord
 from ppo_jax.results.folder import FORMAT_VERSION, Contents, Folder, PathLike
-from ppo_jax.results.log import planned_steps
 from ppo_jax.results.origins import warnings_about
 from ppo_jax.results.plans import Config, RunId, runs_of
-from ppo_jax.settings.values import is_spelling_of, read_int, show
+from ppo_jax.results.stops import planned_steps, step_kept_for
+from ppo_jax.settings.values import is_spelling_of, show
 
 SCORES = [
     "train_return",
@@ -159,26 +159,6 @@ class Results:
         last_healthy = outcome["steps"] - pd.notna(outcome["diverged_at_update"])
         return [step for step in planned if step <= last_healthy]
 
-    def step_kept_for(self, run: int, at_step: Any) -> int:
-        """The first step from `at_step` on at which a policy was kept, or 0 for the final one."""
-        if at_step is None or str(at_step).lower() == "final":
-            return 0
-        try:
-            wanted = read_int(at_step)
-        except ValueError:
-            raise InputError(f"at_step must be a whole number or final, not {at_step!r}.") from None
-        config = self.config(run)
-        steps = [*planned_steps(config, "keep_every"), config.total_steps]
-        every = int(config.settings.get("keep_every", 0))
-        if wanted in steps or (every and 0 < wanted <= steps[-1] and wanted % every == 0):
-            return next(step for step in steps if step >= wanted) % config.total_steps
-        if wanted == config.asked_steps:
-            return 0
-        kept = f"one every {every:,} steps" if every else "none on the way: set keep_every"
-        raise InputError(
-            f"Run {run} has no policy at step {wanted:,}. Of {steps[-1]:,} steps, it kept {kept}."
-        )
-
     def weights(self, run: int, at_step: Any = None) -> dict[str, np.ndarray]:
         """A policy's parameters and observation statistics, by name.
 
@@ -186,7 +166,8 @@ class Results:
             run: A row of `runs`.
             at_step: A multiple of the run's `keep_every`. By default, its final policy.
         """
-        step, status = self.step_kept_for(run, at_step), self._contents.status(self._ids[run])
+        step = step_kept_for(self.config(run), at_step)
+        status = self._contents.status(self._ids[run])
         if step not in self.kept_steps(run) and status != "done":
             which = f"policy at step {step:,}" if step else "final weights"
             raise InputError(f"Run {run} has no {which}: it is {status}.")

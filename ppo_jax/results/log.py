@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ppo_jax.results.plans import Config
-
 MAX_POINTS = 200
 EVALUATED = ("eval_return", "greedy_return")  # the columns that `eval_every` adds
 PER_EPISODE = ("episode_return", "episode_length")  # these and `info.*` weigh as their episodes
@@ -16,14 +14,6 @@ PER_EPISODE = ("episode_return", "episode_length")  # these and `info.*` weigh a
 def point_ends(total_updates: int) -> np.ndarray:
     points = min(total_updates, MAX_POINTS)
     return np.arange(1, points + 1) * total_updates // max(points, 1)
-
-
-def planned_steps(config: Config, name: str) -> list[int]:
-    """For `eval_every` or `keep_every`: the first point at or after each multiple, but the last."""
-    if not (every := int(config.settings.get(name, 0))):
-        return []
-    steps = point_ends(config.total_updates) * config.rollout_steps
-    return steps[:-1][np.diff(steps // every, prepend=0)[:-1] > 0].tolist()
 
 
 @dataclass

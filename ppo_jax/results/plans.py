@@ -169,9 +169,7 @@ class Plan:
     origin: dict[str, Any]  # library versions and git commit
     judging: dict[str, Any] = field(default_factory=dict)  # arguments for `verdicts`
     round: Round | None = None
-    own_seeds: dict[str, list[int]] = field(
-        default_factory=dict
-    )  # by configuration, if they differ
+    own_seeds: dict[str, list[int]] = field(default_factory=dict)  # by configuration
     # Until the plan is stored: the user's code by its digest, as `Loader.copies` gives it, and the
     # Policies of each Start by its name.
     copies: Mapping[str, Any] = field(default_factory=dict, compare=False)

@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import numbers
 import typing
-from abc import ABC
+from abc import ABCMeta
 from typing import Any, Self, dataclass_transform
 
 import jax
@@ -19,8 +19,15 @@ def traced() -> Any:
     return dataclasses.field(metadata={"traced": True})
 
 
+class _DataclassOnce(ABCMeta):
+    def __setattr__(cls, name: str, value: Any) -> None:
+        if name == "__dataclass_params__" and name in vars(cls):
+            raise InputError(f"{cls.__name__} is a dataclass already. Leave its decorator out.")
+        super().__setattr__(name, value)
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(traced,))
-class Part(ABC):  # noqa: B024
+class Part(metaclass=_DataclassOnce):
     """An immutable pytree whose `float` fields are traced and whose other fields are static.
 
     Parts that differ only in floats therefore share one compiled program.

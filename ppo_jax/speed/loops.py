@@ -11,18 +11,18 @@ from jax.flatten_util import ravel_pytree
 
 from ppo_jax.speed.forms import on_gpu
 
-OPERATIONS_A_TURN = 2_700
+MOST_OPERATIONS = 2_000
 
 Body = Callable[[Any, Any], tuple[Any, Any]]
 
 
 def scan(
-    body: Body, start: Any, rows: Any, unroll: int = 1, small: int = 0, reverse: bool = False
+    body: Body, start: Any, rows: Any, copies: int = 1, small: int = 0, reverse: bool = False
 ) -> tuple[Any, Any]:
     """`jax.lax.scan`.
 
-    A GPU does `unroll` steps a turn. It also joins the outputs of at most `small` numbers, since it
-    would store each with a kernel of its own.
+    A GPU does several steps a turn, with at most `copies` of the body to compile. It also joins the
+    outputs of at most `small` numbers, since it would store each with a kernel of its own.
     """
     if not on_gpu():
         return jax.lax.scan(body, start, rows, reverse=reverse)
@@ -34,13 +34,16 @@ def scan(
         joined, separate = _join(outputs, small)
         return carry, joined
 
+    # The steps that are left over after the last whole turn are copies too.
+    length = len(jax.tree.leaves(rows)[0])
+    unroll = max(steps for steps in range(1, copies + 1) if steps + length % steps <= copies)
     end, joined = jax.lax.scan(with_outputs_joined, start, rows, reverse=reverse, unroll=unroll)
     return end, jax.vmap(separate)(joined)
 
 
-def steps_a_turn(operations: int) -> int:
-    """For `unroll`. Compilation takes longer with every copy of a step of that many operations."""
-    return min(max(OPERATIONS_A_TURN // max(operations, 1), 1), 4)
+def affordable_copies(operations: int) -> int:
+    """Compilation takes longer with every copy of a step of that many operations."""
+    return min(max(MOST_OPERATIONS // max(operations, 1), 1), 4)
 
 
 def count_operations(program: core.Jaxpr) -> int:
@@ -55,12 +58,7 @@ def linear_recurrence(values: Array, decay: Array) -> Array:
         total = (now[0] + now[1] * later).astype(values.dtype)
         return total, total
 
-    def both(later: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[Array, Array]:
-        return backwards(later[0], now)[0], now[1] * later[1]
-
-    if on_gpu():
-        return jax.lax.associative_scan(both, (values, decay), reverse=True)[0]
-    return jax.lax.scan(backwards, jnp.zeros_like(values[0]), (values, decay), reverse=True)[1]
+    return scan(backwards, jnp.zeros_like(values[0]), (values, decay), copies=16, reverse=True)[1]
 
 
 def _join(tree: Any, small: int) -> tuple[Any, Callable[[Any], Any]]:

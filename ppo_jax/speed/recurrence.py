@@ -10,7 +10,7 @@ from ppo_jax.speed.forms import PLAIN, current_form
 from ppo_jax.speed.loops import scan
 from ppo_jax.speed.products import product
 
-UNROLL = 4
+COPIES = 4  # of a step, on a GPU
 
 # (inputs [..., gates * M], product [..., gates * M], memory [..., M]) -> the next memory [..., M].
 # Each unit may depend on its own gates and its own memory alone.
@@ -27,7 +27,7 @@ def _forward(
         memory = gated(from_input, mixed + bias[None], memory)
         return memory, (memory, mixed)
 
-    return scan(step, memory, (inputs, starts), UNROLL)[1]
+    return scan(step, memory, (inputs, starts), COPIES)[1]
 
 
 def recur(
@@ -65,7 +65,7 @@ def _backward(gated: Gates, saved: tuple[Array, ...], cotangent: Array) -> tuple
         return jnp.where(start[:, None], 0.0, earlier), total
 
     steps = cotangent, by_product, by_memory, starts
-    for_first, totals = scan(step, jnp.zeros_like(first), steps, UNROLL, reverse=True)
+    for_first, totals = scan(step, jnp.zeros_like(first), steps, COPIES, reverse=True)
     totals = jnp.tile(totals, gates)
     for_product = (totals * by_product).reshape(-1, gates * size)
     for_kernel = product(before.reshape(-1, size).T, for_product)

@@ -11,22 +11,27 @@ from jax import Array
 from jax.extend import core
 
 from ppo_jax.speed.batching import over_envs
-from ppo_jax.speed.forms import PLAIN, current_form, on_cpu
+from ppo_jax.speed.forms import PLAIN, current_form, on_cpu, on_gpu
 
 # In the units of `cost_of`. On a GPU, a loop of unknown length waits for the host at each turn.
 DEAR_ON_A_CPU, DEAR_ELSEWHERE = 6_000, 300_000
 RANDOM_BITS_COST, TURNS_OF_A_LOOP = 20, 16
 ENVS_A_TURN_ELSEWHERE = 1 / 16
+SMALL_STATE_BYTES = 2048
 
 Reset = Callable[[Any, Array], Any]  # (parameters, key) -> one fresh state
+
+
+def pays_ahead(cost: int, state_bytes: int) -> bool:
+    """Whether to reset for all steps of a rollout at once, which keeps kernels out of its loop."""
+    return on_gpu() and state_bytes <= SMALL_STATE_BYTES and not _is_dear(cost)
 
 
 def reset_where(
     ended: Array, reset: Reset, cost: int, params: Any, keys: Array, states: Any
 ) -> Any:
     """`states` [B, ...], with `reset(params, keys[i])` in place of each one that has ended."""
-    is_dear = cost > (DEAR_ON_A_CPU if on_cpu() else DEAR_ELSEWHERE) and current_form() != PLAIN
-    if not is_dear:
+    if not _is_dear(cost):
 
         def choose(ended: Array, key: Array, state: Any) -> Any:
             return jax.tree.map(partial(jnp.where, ended), reset(params, key), state)
@@ -40,6 +45,10 @@ def cost_of(function: Callable[[Array], Any], key: Array) -> int:
     """Roughly how many numbers it computes from the key. It reads shapes, so it never varies."""
     program = jax.make_jaxpr(function)(key).jaxpr
     return _cost(program, {*program.invars})
+
+
+def _is_dear(cost: int) -> bool:
+    return cost > (DEAR_ON_A_CPU if on_cpu() else DEAR_ELSEWHERE) and current_form() != PLAIN
 
 
 def _reset_in_turn(

@@ -26,7 +26,7 @@ def permutations(key: Array, count: int, size: int) -> Array:
         return jnp.where(heads, partners, positions), None
 
     start = jnp.tile(jnp.arange(size, dtype=jnp.uint32), (count, 1))
-    return scan(swap, start, (pivots % size, salts), unroll=rounds)[0]
+    return scan(swap, start, (pivots % size, salts), copies=4)[0]
 
 
 def _scramble(bits: Array) -> Array:

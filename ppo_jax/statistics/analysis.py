@@ -4,16 +4,12 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from ppo_jax.errors import InputError
-from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import Results
-from ppo_jax.results.plans import Config
 from ppo_jax.statistics import estimates
 from ppo_jax.statistics.anchors import Anchor, anchors
 from ppo_jax.statistics.baselines import Given, choose_baselines
@@ -108,11 +104,11 @@ class Analysis:
             if (baseline := self.baseline_of.get(group, group)) is not group:
                 families[baseline].append(group)
         pairs = [(group, baseline) for baseline, groups in families.items() for group in groups]
-        looks = _looks(self.results, pairs)
+        looks = looks_of(self.results, pairs)
         return {
             group: row
             for baseline, groups in families.items()
-            for group, row in self._compare(baseline, groups, len(families), looks).items()
+            for group, row in self.compare_with(baseline, groups, len(families), looks).items()
         }
 
     @cached_property
@@ -125,7 +121,7 @@ class Analysis:
         }
         best = {}
         for env, groups in self.by_env.items():
-            if scored := self._ranked(groups):
+            if scored := self.ranked(groups):
                 scores = {place: group.scores(self.column) for place, group in enumerate(scored)}
                 shares = [self.verdicts[x]["look"].share for x in groups if x in self.verdicts]
                 families = len(self.by_env) * FIRST_SHARE / min(shares, default=FIRST_SHARE)
@@ -197,48 +193,15 @@ class Analysis:
         ]
         return pd.DataFrame(rows, columns=["setting", "iqm", "improvement"])
 
-    def finalists(self) -> list[Config]:
-        """In pairs: each environment's baseline, then its best other setting."""
-        self.score.check_direction()
-        if not self._final_pairs:
-            raise InputError(
-                "There is nothing to confirm: that takes finished runs of two settings, "
-                "and a challenger that did not diverge."
-            )
-        return [group.config for pair in self._final_pairs for group in pair]
-
-    @cached_property
-    def confirmations(self) -> list[tuple[Group, Group, Row]]:
-        """Baseline, challenger and verdict for each environment, on fresh seeds alone."""
-        folder = Folder(self.results.path).confirmation
-        if not folder.has_plans():
-            return []
-        results = Results(folder.path)
-        if self.column in self.results.scores and self.column not in results.scores:
-            return []  # the user has yet to add it there
-        fresh = {x.config.id: x for x in groups_of(results, self.score)}
-        pairs = [pair for pair in self._final_pairs if all(x.config.id in fresh for x in pair)]
-        again = [[replace(fresh[x.config.id], env=x.env) for x in pair] for pair in pairs]
-        looks = _looks(results, [(other, base) for base, other in again])
-        return [
-            (*pair, self._compare(base, [other], len(pairs), looks)[other])
-            for pair, (base, other) in zip(pairs, again, strict=True)
-        ]
-
-    @cached_property
-    def _final_pairs(self) -> list[tuple[Group, Group]]:
-        ours = {x for x in self.verdicts if not (x.is_outside or self.baseline_of[x].is_outside)}
-        ranked = (self._ranked(x for x in xs if x in ours) for xs in self.by_env.values())
-        return [(self.baseline_of[groups[0]], groups[0]) for groups in ranked if groups]
-
-    def _ranked(self, groups: Iterable[Group]) -> list[Group]:
+    def ranked(self, groups: Iterable[Group]) -> list[Group]:
         """Those that can win, best first."""
         merits = {group: merit for group in groups if (merit := self.merit(group)) > -math.inf}
         return sorted(merits, key=lambda group: -merits[group])
 
-    def _compare(
+    def compare_with(
         self, baseline: Group, groups: Sequence[Group], families: int, looks: Mapping[Group, Look]
     ) -> dict[Group, Row]:
+        """`families` such comparisons share the 5% error."""
         scores = {group: group.scores(self.column) for group in (baseline, *groups)}
         margin, span = self.margin(baseline.env), self.span(baseline.env)
         rows = judge(scores, baseline, looks, margin, families, self.score.sign < 0, span)
@@ -268,7 +231,7 @@ class Analysis:
         return estimates.probability_of_improvement(pairs) if all(x.size for x in pairs) else None
 
 
-def _looks(results: Results, pairs: Sequence[tuple[Group, Group]]) -> dict[Group, Look]:
+def looks_of(results: Results, pairs: Sequence[tuple[Group, Group]]) -> dict[Group, Look]:
     """For each group and its baseline. With outside scores, only our side of a pair can grow."""
     looks = {}
     for is_outside in (False, True):

@@ -14,6 +14,7 @@ from ppo_jax.errors import InputError
 from ppo_jax.results.folder import Folder, PathLike
 from ppo_jax.results.load import Results
 from ppo_jax.results.plans import AT_STEP, NO_START, Config, Plan, Start
+from ppo_jax.results.stops import step_kept_for
 from ppo_jax.settings.modes import in_modes
 from ppo_jax.settings.values import show
 from ppo_jax.sweeps import origins
@@ -99,7 +100,7 @@ def _scoring(
     trained: Config, point: dict[str, Any], source: Source, seeds: list[int], resolver: Resolver
 ) -> Config:
     label = trained.start.label if trained.start else NO_START
-    step, swept = source.step(trained, point.pop(AT_STEP, None)), source.results.differences
+    step, swept = step_kept_for(trained, point.pop(AT_STEP, None)), source.results.differences
     before = {name: trained.values.get(name, "none") for name in point if name in swept}
     start = Start(trained.id, step, False, label, before)
     given = (

@@ -17,6 +17,7 @@ from ppo_jax.errors import InputError
 from ppo_jax.results.load import Results
 from ppo_jax.results.plans import AT_STEP, INIT_FROM, NO_START, Config, Start
 from ppo_jax.results.starts import Arrays, Policies, stacked
+from ppo_jax.results.stops import step_kept_for
 from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.names import canonical_setting
 from ppo_jax.settings.values import Value, show
@@ -50,9 +51,6 @@ class Source:
     def configs(self, where: Mapping[str, Any]) -> list[Config]:
         chosen = self.results.details["config"][self.results.find(**where)]
         return [self.results.configs[key] for key in chosen.unique()]
-
-    def step(self, config: Config, at_step: Any) -> int:
-        return self.results.step_kept_for(next(iter(self.runs[config.id].values())), at_step)
 
     def take(self, start: Start, seeds: Iterable[int], ppo: PPO) -> None:
         """Copy the policies of these seeds, and check that `ppo` can act with them."""
@@ -118,7 +116,7 @@ class Transfer:
         source, at_step = self._source(place), where.pop(AT_STEP, None)
         stored = _matching(config, source.configs(where), source.results, place)
         label = f"{Path(place)}[{choice}]" if choice else str(Path(place))
-        return source, Start(stored.id, source.step(stored, at_step), True, label)
+        return source, Start(stored.id, step_kept_for(stored, at_step), True, label)
 
     def _source(self, place: str) -> Source:
         paths = [Path(root, Path(place).expanduser()).resolve() for root in self._roots]

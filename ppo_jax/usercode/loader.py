@@ -68,9 +68,8 @@ class Loader:
     def name(self, thing: Any, reference: str = "") -> str:
         """The reference by which a class that was passed as an object can be asked for."""
         if thing not in self._names:
-            reference = reference or (reference_to if self.tracks_objects else _plain_reference)(
-                thing
-            )
+            name_of = reference_to if self.tracks_objects else _plain_reference
+            reference = reference or name_of(thing)
             if self._objects.get(reference, thing) is not thing and not self.tracks_objects:
                 reference += f"#{len(self._names):08}"
             self._names[thing] = reference
