@@ -221,7 +221,7 @@ def test_a_subclass_can_change_a_default_without_an_annotation():
     assert network.shared and network.activation == "relu"
 
 
-def test_a_presets_settings_never_reach_a_users_part():
+def test_a_presets_settings_never_reach_a_users_own_fields():
     class Mine(ppo_jax.Network):
         activation: str = "gelu"
         hidden: int = 32
@@ -232,6 +232,15 @@ def test_a_presets_settings_never_reach_a_users_part():
     (config,) = make_plan(ppo_jax.Sweep("Pendulum-v1", settings={"network": Mine})).configs
     assert config.settings["network.activation"] == "gelu"
     assert ppo_jax.PPO.for_env("Pendulum-v1").network.activation == "relu"
+
+
+def test_a_subclass_gets_the_preset_for_the_settings_that_it_leaves_alone():
+    class Deeper(ppo_jax.MLP):
+        hidden = (8, 8, 8)
+
+    network = ppo_jax.PPO.for_env("Asterix-MinAtar", network=Deeper).network
+    assert network.activation == "relu" and network.hidden == (8, 8, 8)
+    assert ppo_jax.PPO.for_env("CartPole-v1", network=Deeper).network.hidden == (8, 8, 8)
 
 
 def test_replace_checks_its_values_and_keeps_the_budget():

@@ -79,9 +79,9 @@ def test_a_gpus_loops_and_bytes_give_the_same():
 
     given, decay, every_byte = normal(11, 3), abs(normal(11, 3)) % 1, jnp.arange(256, dtype="uint8")
     with using_form("gpu"):
-        ours = loops.scan(body, given[0], given[:, 0], 4, 3), loops.linear_recurrence(given, decay)
+        ours = loops.scan(body, given[0], given[:, 0], 4, 3), ppo_jax.discounted_sum(given, decay)
         assert (products.as_floats(every_byte) == np.arange(256)).all()
-    plain = jax.lax.scan(body, given[0], given[:, 0]), loops.linear_recurrence(given, decay)
+    plain = jax.lax.scan(body, given[0], given[:, 0]), ppo_jax.discounted_sum(given, decay)
     chex.assert_trees_all_equal_shapes_and_dtypes(ours, plain)
     chex.assert_trees_all_equal(ours[0][1][1:], plain[0][1][1:])
     chex.assert_trees_all_close(ours[1], plain[1], atol=1e-6)

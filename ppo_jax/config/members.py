@@ -12,7 +12,7 @@ from typing import Any
 from ppo_jax.errors import InputError
 from ppo_jax.settings.declare import Setting, settings_of
 from ppo_jax.settings.part import short_name
-from ppo_jax.settings.values import Value, is_reference, show
+from ppo_jax.settings.values import Value, show
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,10 @@ class Member:
     cls: type
     declared: dict[str, Setting]  # by field, each under the name that the run gives it
 
-    @property
-    def is_built_in(self) -> bool:
-        return not is_reference(self.choice)
+    def is_built_in(self, field: str) -> bool:
+        """Whether the field is ours, as it is in a user's subclass that leaves it as it was."""
+        owner = next(cls for cls in self.cls.__mro__ if field in inspect.get_annotations(cls))
+        return owner.__module__.startswith("ppo_jax.")
 
     def long_name(self, field: str) -> str:
         return f"{self.setting}.{short_name(self.cls)}.{field}"

@@ -98,8 +98,7 @@ class Resolver:
 
         def with_their_settings(members: list[Member]) -> list[Member]:
             for member in members:
-                own_preset = preset if member.is_built_in else {}
-                settings.update(self._of_member(member, given, own_preset, code))
+                settings.update(self._of_member(member, given, preset, code))
             return members
 
         wrappers = with_their_settings(members_of(core["wrapper"], settings["wrapper"], load))
@@ -231,7 +230,8 @@ class Resolver:
             if declared.name != plain and plain in given:
                 raise InputError(f"{plain} is a setting of two parts. Name one, as in {long}.")
             own = {declared.name: given[long]} if long in given else {}
-            settings[declared.name] = _choose(declared, [own, given, preset], defaults[plain])
+            sources = [own, given, preset if member.is_built_in(field) else {}]
+            settings[declared.name] = _choose(declared, sources, defaults[plain])
         return settings
 
     def _fields(

@@ -8,7 +8,7 @@ from jax import Array
 
 from ppo_jax.parts.records import Experience
 from ppo_jax.settings.part import Part
-from ppo_jax.speed.loops import linear_recurrence
+from ppo_jax.speed.loops import scan
 
 
 class Advantage(Part):
@@ -38,7 +38,12 @@ class GAE(Advantage):
 def discounted_sum(values: Array, decay: Array) -> Array:
     """x_t = values_t + decay_t x_{t+1}, from the last step backwards. All are [T, ...]."""
     chex.assert_equal_shape([values, decay])
-    return linear_recurrence(values, decay)
+
+    def backwards(later: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        total = (now[0] + now[1] * later).astype(values.dtype)
+        return total, total
+
+    return scan(backwards, jnp.zeros_like(values[0]), (values, decay), copies=16, reverse=True)[1]
 
 
 BUILT_IN_ADVANTAGES = {"gae": GAE}

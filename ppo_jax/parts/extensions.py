@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.parts.layers import Dense
+from ppo_jax.parts.layers import Dense, flatten
 from ppo_jax.parts.moments import Moments
 from ppo_jax.parts.records import Experience, Terms, Update
 from ppo_jax.settings.declare import setting
@@ -92,8 +92,7 @@ class Embedding(nn.Module):
 
 def _rows(observation: Any, batch_axes: int) -> Array:
     """A pytree of [*batch, ...] -> [samples, features]"""
-    leaves = [jax.lax.collapse(x, 0, batch_axes) for x in jax.tree.leaves(observation)]
-    return jnp.concatenate([leaf.reshape(len(leaf), -1) for leaf in leaves], 1)
+    return flatten(jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, batch_axes), observation))
 
 
 BUILT_IN_EXTENSIONS = {"rnd": RND}

@@ -51,16 +51,6 @@ def count_operations(program: core.Jaxpr) -> int:
     return sum(max(sum(map(count_operations, bodies)), 1) for bodies in inner)
 
 
-def linear_recurrence(values: Array, decay: Array) -> Array:
-    """x_t = values_t + decay_t x_{t+1}, from the last step backwards. All are [T, ...]."""
-
-    def backwards(later: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
-        total = (now[0] + now[1] * later).astype(values.dtype)
-        return total, total
-
-    return scan(backwards, jnp.zeros_like(values[0]), (values, decay), copies=16, reverse=True)[1]
-
-
 def _join(tree: Any, small: int) -> tuple[Any, Callable[[Any], Any]]:
     leaves, structure = jax.tree.flatten(tree)
     rest = dict(enumerate(leaves))

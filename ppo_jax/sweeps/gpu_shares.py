@@ -1,6 +1,6 @@
 """Shares runs among GPUs, or among array tasks that have one each.
 
-The cost model is that of docs/performance.md. A block's time is its kernel launches, which do not
+The cost model is that of docs/gpu.md. A block's time is its kernel launches, which do not
 grow with its width, plus its memory traffic, which does. Each block is also compiled.
 """
 
