@@ -164,8 +164,8 @@ def test_a_files_seeds_outrank_a_commands_default(tmp_path):
 
 
 def test_an_error_names_the_preset_that_caused_it():
-    with pytest.raises(ppo_jax.InputError, match="preset for Pendulum-v1 sets num_minibatches;"):
-        plan_of("Pendulum-v1 num_envs=3 rollout_length=4")
+    with pytest.raises(ppo_jax.InputError, match="preset for CartPole-v1 sets num_minibatches;"):
+        plan_of("CartPole-v1 num_envs=3 rollout_length=5")
 
 
 def test_a_parts_setting_multiplies_only_the_runs_that_have_the_part():

@@ -3,7 +3,7 @@
     python experiments/benchmarks/features.py [FEATURE ...]
 
 A command is a second start, with its report. A call is the second in its process, and draws only
-where the feature is the report. Nothing that is timed compiles, unless its size needs it to.
+where the feature is the report. Only a size that needs another width of block compiles.
 """
 
 import argparse

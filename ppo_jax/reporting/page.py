@@ -29,6 +29,7 @@ from ppo_jax.results.plans import Config
 from ppo_jax.settings.values import show
 from ppo_jax.statistics.analysis import Analysis
 from ppo_jax.statistics.baselines import Given
+from ppo_jax.statistics.finalists import fresh_verdicts
 from ppo_jax.statistics.outside import Files
 
 DPI = 150
@@ -93,6 +94,7 @@ def write_report(analysis: Analysis, out: PathLike | None = None) -> tuple[Path,
         name=", ".join(path.resolve().name for path in results.paths),
         headline=wording.headline(analysis),
         findings=wording.findings(analysis),
+        is_confirmed=bool(fresh_verdicts(analysis)),
         warnings=warnings,
         settings=wording.settings_table(analysis),
         margins=wording.margins(analysis),
