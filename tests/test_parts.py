@@ -518,3 +518,12 @@ def test_a_part_that_is_made_a_dataclass_again_says_so(decorator):
 
     with pytest.raises(ppo_jax.InputError, match="Twice is a dataclass already"):
         decorator(Twice)
+
+
+def test_classes_with_the_same_fields_never_share_a_trace():
+    def giving(number):
+        return type("Own", (ppo_jax.Schedule,), {"__call__": lambda self, progress: number})()
+
+    parts, call = [*map(giving, range(300))], jax.jit(lambda part: part(0.0))
+    assert [int(call(part)) for part in parts] == [*range(300)]
+    assert jax.tree.structure(parts[0]) != jax.tree.structure(parts[1])

@@ -47,7 +47,7 @@ class Part(metaclass=_DataclassOnce):
         for field in dataclasses.fields(cls):  # type: ignore[arg-type]
             is_traced = field.metadata.get("traced") or _is_traced(kinds[field.name])
             (leaves if is_traced else static).append(field.name)
-        jax.tree_util.register_dataclass(cls, leaves, static)
+        _register(cls, leaves, static)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other settings, which are checked unless they are arrays or traced.
@@ -81,6 +81,26 @@ class Part(metaclass=_DataclassOnce):
 
     def definer(self, attribute: str) -> type:
         return next(cls for cls in type(self).__mro__ if attribute in vars(cls))
+
+
+def _register(cls: type, leaves: list[str], static: list[str]) -> None:
+    """Under `register_dataclass`, JAX takes two classes with the same fields for equal.
+
+    Its caches would then now and again give one of them the other's program.
+    """
+    keys = [*map(jax.tree_util.GetAttrKey, leaves)]
+
+    def flatten(part: Any) -> tuple[list[Any], tuple[Any, ...]]:
+        return [getattr(part, x) for x in leaves], tuple(getattr(part, x) for x in static)
+
+    def flatten_with_keys(part: Any) -> tuple[list[Any], tuple[Any, ...]]:
+        children, others = flatten(part)
+        return [*zip(keys, children, strict=True)], others
+
+    def unflatten(others: Any, children: Any) -> Any:
+        return cls(**dict(zip(leaves + static, (*children, *others), strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
 
 
 def _is_traced(kind: Any) -> bool:
