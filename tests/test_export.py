@@ -54,6 +54,7 @@ def test_a_missing_extra_says_how_to_install_it(trained, cli, monkeypatch):
     assert outcome.code == 2 and "pip install '.[tensorboard]'" in outcome.err
 
 
+@pytest.mark.slow
 def test_a_policy_acts_the_same_in_a_new_process_and_without_this_package(tmp_path, cli):
     settings = {"network": "gru", "normalize_observations": True, "learning_rate": 0.02}
     far = sweep(seeds=1, env=probes.FarFromZero, total_steps=64 * 100, **settings)

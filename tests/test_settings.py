@@ -74,7 +74,7 @@ def test_files_as_people_save_them(saved, tmp_path):
         (f"{FILE}total_steps = [1e5, 2e5]".encode(), "both an axis"),
         (f'{FILE}network = ["gru"]\nnetwork.memory = [4]'.encode(), "in quotes"),
         (FILE.replace("env =", "env\N{NO-BREAK SPACE}=").encode(), r"env\xa0="),
-        (f"{FILE}network.hidden = [32, 32]".encode(), "write 64x64"),
+        (f"{FILE}network.hidden = [64, 64]".encode(), "write 64x64"),
         (f"{FILE}gamma = {'[' * 5000}{']' * 5000}".encode(), "nested too deeply"),
         (f"{FILE}{'a.' * 3000}a = 1".encode(), "at most 16 parts"),
         (f"{FILE}gamma = {'9' * 5000}".encode(), "digits"),

@@ -210,6 +210,7 @@ def test_workers_follow_the_affinity_and_all_get_a_block(monkeypatch):
     assert choose_width(16, ppo, 64) == 1
 
 
+@pytest.mark.slow
 def test_blocks_spread_over_several_devices(tmp_path, trained):
     spy = (
         "import jax; jax.config.update('jax_num_cpu_devices', 2)\n"

@@ -24,6 +24,7 @@ def test_every_action_space_learns_with_every_network(actions, network):
     assert np.nanmax(metrics.episode_return) <= 1  # the masked action would pay 5
 
 
+@pytest.mark.slow
 def test_a_gru_solves_memory_chain_and_an_mlp_cannot():
     settings = {"num_envs": 32, "rollout_length": 16, "total_steps": 100_000, "eval_episodes": 512}
     returns = {}

@@ -7,6 +7,7 @@ from tests import synthetic
 from tests.helpers import sweep, words
 
 
+@pytest.mark.slow
 def test_tune_finds_a_good_setting_checks_it_afresh_and_resumes(cli):
     ranges = "learning_rate=log(1e-6,1e-1)", "c_entropy=0,10"
     command = "tune", "tests.probes:Bandit", *ranges, *words(), "--out", "a", "--seeds", 2
