@@ -1,6 +1,7 @@
 """The settings that `confirm` trains again, and what their fresh seeds say."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from ppo_jax.errors import InputError
 from ppo_jax.results.folder import Folder
@@ -22,6 +23,7 @@ def finalists(analysis: Analysis) -> list[Config]:
     return [group.config for pair in pairs for group in pair]
 
 
+@lru_cache(maxsize=1)  # the terminal and the report each ask, and it reads a folder
 def fresh_verdicts(analysis: Analysis) -> list[tuple[Group, Group, Row]]:
     """Baseline, challenger and verdict for each environment, on fresh seeds alone."""
     folder = Folder(analysis.results.path).confirmation
