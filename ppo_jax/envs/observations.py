@@ -57,6 +57,7 @@ class Channel:
                 f"Expected an observation of shape {self.shape}, or a batch of them, "
                 f"not {array.shape}."
             )
+        array = array != 0 if self.is_binary else array  # a CPU converts floats to bytes one by one
         return array.astype(self.stored_as).reshape(*batch, self.size)
 
     def features(self, stored: jax.Array) -> jax.Array:

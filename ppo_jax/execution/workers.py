@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 import jax
+import scipy.linalg  # noqa: F401 (it loads the BLAS that JAX's QR decomposition uses)
+from threadpoolctl import threadpool_limits
 
 from ppo_jax.errors import DamagedFile, RunError
 from ppo_jax.execution.job import Job
@@ -31,7 +33,10 @@ class Workers:
     def run(self, tick: Callable[[], None]) -> None:
         """Train every block. However this ends, each worker has saved by then."""
         devices = self._job.hardware.workers
-        with ThreadPoolExecutor(len(devices), "ppo_jax_worker") as pool:
+        with (
+            threadpool_limits(1, "blas"),  # its threads would spin on the workers' cores
+            ThreadPoolExecutor(len(devices), "ppo_jax_worker") as pool,
+        ):
             futures = [pool.submit(self._work, device) for device in devices]
             try:
                 while (waited := wait(futures, TICK_SECONDS, FIRST_EXCEPTION)).not_done:

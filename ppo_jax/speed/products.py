@@ -58,6 +58,13 @@ def as_floats(stored: Array) -> Array:
     return stored.astype(jnp.float32)
 
 
+def _transposed(matrix: Array) -> Array:
+    """On a CPU as one copy: inside a product, a transposition would choose a slower library."""
+    if not on_cpu():
+        return matrix.T
+    return _as_it_stands(_as_it_stands(matrix).T.ravel()).reshape(matrix.shape[::-1])
+
+
 def _outer_products(left: Array, right: Array) -> Array:
     """`left @ right` over a few terms. It fuses with the operations around it."""
     first, *others = (left[:, i, None] * row[None] for i, row in enumerate(right))
@@ -71,8 +78,7 @@ def _narrow_product(inputs: Array, kernel: Array) -> Array:
 
 def _narrow_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     inputs, kernel = saved
-    transposed = _as_it_stands(_as_it_stands(inputs).T) if on_cpu() else inputs.T
-    return _narrow_product(cotangent, kernel.T), transposed @ cotangent
+    return _narrow_product(cotangent, kernel.T), _transposed(inputs) @ cotangent
 
 
 @jax.custom_vjp
@@ -84,9 +90,9 @@ def _cpu_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, 
     inputs, kernel = saved
     features, width = kernel.shape
     if width < features:  # XLA is up to seven times faster with the narrow side first
-        for_kernel = _as_it_stands(cotangent.T @ inputs).T
-    else:  # a transposition inside the product would choose a slower library
-        for_kernel = _as_it_stands(_as_it_stands(inputs).T) @ cotangent
+        for_kernel = _as_it_stands(_transposed(cotangent) @ inputs).T
+    else:
+        for_kernel = _transposed(inputs) @ cotangent
     if width > FEW:
         return cotangent @ kernel.T, for_kernel
     return _outer_products(cotangent, _as_it_stands(kernel.T)), for_kernel

@@ -18,6 +18,7 @@ DEAR_ON_A_CPU, DEAR_ELSEWHERE = 6_000, 300_000
 RANDOM_BITS_COST, TURNS_OF_A_LOOP = 20, 16
 ENVS_A_TURN_ELSEWHERE = 1 / 16
 SMALL_STATE_BYTES = 2048
+BOARD_SIZE = 64
 
 Reset = Callable[[Any, Array], Any]  # (parameters, key) -> one fresh state
 
@@ -34,7 +35,8 @@ def reset_where(
     if not _is_dear(cost):
 
         def choose(ended: Array, key: Array, state: Any) -> Any:
-            return jax.tree.map(partial(jnp.where, ended), reset(params, key), state)
+            fresh = jax.tree.map(_made_once, reset(params, key))
+            return jax.tree.map(partial(jnp.where, ended), fresh, state)
 
         return over_envs(choose)(ended, keys, states)
     each = jax.tree.map(lambda leaf: jax.lax.broadcast(leaf, ended.shape), params)
@@ -45,6 +47,11 @@ def cost_of(function: Callable[[Array], Any], key: Array) -> int:
     """Roughly how many numbers it computes from the key. It reads shapes, so it never varies."""
     program = jax.make_jaxpr(function)(key).jaxpr
     return _cost(program, {*program.invars})
+
+
+def _made_once(leaf: Array) -> Array:
+    """A CPU would otherwise draw a fixed board again for each environment."""
+    return jax.lax.optimization_barrier(leaf) if on_cpu() and leaf.size >= BOARD_SIZE else leaf
 
 
 def _is_dear(cost: int) -> bool:
