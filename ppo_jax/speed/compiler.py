@@ -10,7 +10,7 @@ def compiler_options(platform: str, effort: int, cores: int, threads: bool) -> d
     """`threads` lets XLA spread single operations over the cores."""
     if platform != "cpu":
         return {}
-    # What it hoists becomes further kernels, which take a sixth of the compilation and gain nothing.
+    # What it hoists becomes further kernels, which take long to compile and gain nothing.
     unwanted = ["while-loop-invariant-code-motion"]
     one_thread = {
         "xla_cpu_multi_thread_eigen": False,

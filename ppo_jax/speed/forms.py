@@ -32,6 +32,11 @@ def on_gpu() -> bool:
     return current_form() not in (CPU, PLAIN)
 
 
+def computed_once(array: jax.Array) -> jax.Array:
+    """Keeps a CPU from computing it again inside each kernel that reads it."""
+    return jax.lax.optimization_barrier(array) if on_cpu() else array
+
+
 def for_each_platform(function: Callable[[], Result]) -> Result:
     """Calls `function` in the form for the platform that the program is later compiled for.
 

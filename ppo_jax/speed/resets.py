@@ -11,7 +11,7 @@ from jax import Array
 from jax.extend import core
 
 from ppo_jax.speed.batching import over_envs
-from ppo_jax.speed.forms import PLAIN, current_form, on_cpu, on_gpu
+from ppo_jax.speed.forms import PLAIN, computed_once, current_form, on_cpu, on_gpu
 
 # In the units of `cost_of`. On a GPU, a loop of unknown length waits for the host at each turn.
 DEAR_ON_A_CPU, DEAR_ELSEWHERE = 6_000, 300_000
@@ -35,7 +35,7 @@ def reset_where(
     if not _is_dear(cost):
 
         def choose(ended: Array, key: Array, state: Any) -> Any:
-            fresh = jax.tree.map(_made_once, reset(params, key))
+            fresh = jax.tree.map(_with_boards_once, reset(params, key))
             return jax.tree.map(partial(jnp.where, ended), fresh, state)
 
         return over_envs(choose)(ended, keys, states)
@@ -49,9 +49,9 @@ def cost_of(function: Callable[[Array], Any], key: Array) -> int:
     return _cost(program, {*program.invars})
 
 
-def _made_once(leaf: Array) -> Array:
+def _with_boards_once(leaf: Array) -> Array:
     """A CPU would otherwise draw a fixed board again for each environment."""
-    return jax.lax.optimization_barrier(leaf) if on_cpu() and leaf.size >= BOARD_SIZE else leaf
+    return computed_once(leaf) if leaf.size >= BOARD_SIZE else leaf
 
 
 def _is_dear(cost: int) -> bool:
