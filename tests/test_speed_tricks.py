@@ -53,6 +53,18 @@ def test_dense_product(shape, form):
         assert_same_with_gradients(products.affine, lambda x, w, b: x @ w + b, *given)
 
 
+@pytest.mark.parametrize("shape", [(20, 3), (20, 40), (3, 20), (20, 32)])
+def test_dense_product_of_many_rows(shape):
+    rows = products.MANY_ROWS
+    given = normal(rows, shape[0]), normal(*shape), normal(shape[1])
+    scale = rows**-0.5  # so that sums over the rows stay small
+    assert_same_with_gradients(
+        lambda x, w, b: scale * products.affine(x, w, b),
+        lambda x, w, b: scale * (x @ w + b),
+        *given,
+    )
+
+
 def test_bfloat16_rounds_the_inputs_of_products_and_sums_in_float32():
     left, right = jnp.full((1, 512), 1 + 2**-7 + 2**-10), jnp.ones((512, 9))
     with using_precision("bfloat16"):
@@ -146,6 +158,24 @@ def test_the_recurrences_gradient_is_that_of_a_plain_loop():
 
     arrays = normal(4, 12), normal(12), normal(7, 3, 12), normal(3, 4)
     assert_same_with_gradients(fast, plain, *arrays)
+
+
+@pytest.mark.parametrize("form", ["cpu", "gpu"])
+def test_our_keys_give_the_numbers_of_jaxs_philox(form):
+    def draws(key):
+        keys = jax.random.split(jax.random.fold_in(key, 2**31 + 5), (2, 3))
+        shifted = jax.vmap(jax.random.fold_in, (None, 0))(keys[0, 0], jnp.arange(3))
+        return (
+            jax.vmap(lambda key: jax.random.normal(key, (5,)))(keys[1]),
+            jax.random.key_data(shifted),
+            jax.random.bits(key, (7,), jnp.uint8),
+            jax.random.gamma(key, 2.0, (3,)),
+        )
+
+    ours = stream(jax.random.PRNGKey(3), 4)
+    theirs = jax.random.wrap_key_data(jax.random.key_data(ours), impl="philox4x32")
+    with using_form(form):
+        chex.assert_trees_all_close(jax.jit(draws)(ours), jax.jit(draws)(theirs), atol=1e-6)
 
 
 def test_streams_of_neighbouring_seeds_and_numbers_are_unrelated():

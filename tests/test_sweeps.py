@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import ppo_jax
 from ppo_jax import allowance
 from ppo_jax.execution.devices import find_hardware
 from ppo_jax.execution.layout import choose_width
-from ppo_jax.execution.runner import job_for_sweep
+from ppo_jax.execution.runner import execute, job_for_sweep
 from ppo_jax.results.blocks import EVERYTHING, BlockRecord
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.plans import Config
@@ -208,6 +209,18 @@ def test_workers_follow_the_affinity_and_all_get_a_block(monkeypatch):
     ppo = make("CartPole-v1")
     assert [choose_width(runs, ppo, 3) for runs in (1, 3, 12, 96)] == [1, 1, 4, 16]
     assert choose_width(16, ppo, 64) == 1
+
+
+def test_blas_has_one_thread_during_a_sweep_and_its_own_afterwards(tmp_path):
+    def threads():
+        return {x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas"}
+
+    if not threads():
+        pytest.skip("This BLAS has no threads to set.")
+    job, during = job_for_sweep(sweep({"c_entropy": [0, 0.01]}), tmp_path, "cpu", None), set()
+    with threadpool_limits(2, "blas"):
+        execute(job, progress=False, listeners=[lambda _: during.update(threads())])
+        assert (during, threads()) == ({1}, {2})
 
 
 @pytest.mark.slow

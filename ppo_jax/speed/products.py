@@ -11,6 +11,7 @@ from ppo_jax.speed.precision import bfloat16_product, is_bfloat16
 from ppo_jax.speed.sparse import OnesAt, times
 
 FEW = 8  # inputs or outputs
+MANY_ROWS, EVEN_WIDTH = 512, 32
 _as_it_stands = jax.lax.optimization_barrier
 
 
@@ -58,11 +59,16 @@ def as_floats(stored: Array) -> Array:
     return stored.astype(jnp.float32)
 
 
-def _transposed(matrix: Array) -> Array:
-    """On a CPU as one copy: inside a product, a transposition would choose a slower library."""
-    if not on_cpu():
-        return matrix.T
-    return _as_it_stands(_as_it_stands(matrix).T.ravel()).reshape(matrix.shape[::-1])
+def _transposed_product(left: Array, right: Array) -> Array:
+    """`left.T @ right`. A transposition inside the product has a CPU use another library.
+
+    That one is faster only on many rows of an uneven width. Otherwise we transpose first.
+    """
+    rows, width = right.shape
+    if not on_cpu() or (rows >= MANY_ROWS and width % EVEN_WIDTH):
+        return left.T @ right
+    copy = _as_it_stands(_as_it_stands(left).T.ravel())  # without ravel, XLA would copy twice
+    return copy.reshape(left.shape[::-1]) @ right
 
 
 def _outer_products(left: Array, right: Array) -> Array:
@@ -78,7 +84,7 @@ def _narrow_product(inputs: Array, kernel: Array) -> Array:
 
 def _narrow_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     inputs, kernel = saved
-    return _narrow_product(cotangent, kernel.T), _transposed(inputs) @ cotangent
+    return _narrow_product(cotangent, kernel.T), _transposed_product(inputs, cotangent)
 
 
 @jax.custom_vjp
@@ -90,9 +96,9 @@ def _cpu_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, 
     inputs, kernel = saved
     features, width = kernel.shape
     if width < features:  # XLA is up to seven times faster with the narrow side first
-        for_kernel = _as_it_stands(_transposed(cotangent) @ inputs).T
+        for_kernel = _as_it_stands(_transposed_product(cotangent, inputs)).T
     else:
-        for_kernel = _transposed(inputs) @ cotangent
+        for_kernel = _transposed_product(inputs, cotangent)
     if width > FEW:
         return cotangent @ kernel.T, for_kernel
     return _outer_products(cotangent, _as_it_stands(kernel.T)), for_kernel
