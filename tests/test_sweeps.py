@@ -211,6 +211,12 @@ def test_workers_follow_the_affinity_and_all_get_a_block(monkeypatch):
     assert choose_width(16, ppo, 64) == 1
 
 
+def test_a_block_has_more_environments_than_pay_only_to_avoid_padding():
+    ppo = make("CartPole-v1", num_envs=22)
+    assert [choose_width(runs, ppo, 2) for runs in (20, 22)] == [5, 11]
+    assert choose_width(8, make("CartPole-v1", num_envs=128, total_steps=2048), 2) == 1
+
+
 def test_blas_has_one_thread_during_a_sweep_and_its_own_afterwards(tmp_path):
     def threads():
         return {x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas"}

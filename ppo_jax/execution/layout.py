@@ -15,6 +15,7 @@ from ppo_jax.results.plans import Config, RunId
 from ppo_jax.sweeps.gpu_shares import MAX_WIDTH, Group, share
 
 # A CPU gains from a wider block only while it spreads the fixed cost of each rollout step.
+# One with up to twice the environments may still need less padding.
 CPU_ENVS_A_BLOCK = 128
 CPU_BYTES_A_BLOCK = 2**28
 CPU_MAX_WIDTH = 16
@@ -69,21 +70,23 @@ def lay_out(
 def choose_width(runs: int, ppo: PPO, cores: int) -> int:
     """The width at which a CPU's cores end soonest."""
     most_bytes = CPU_BYTES_A_BLOCK / estimate_bytes(ppo)
-    widest = min(CPU_MAX_WIDTH, CPU_ENVS_A_BLOCK / ppo.num_envs, most_bytes)
-    return min(range(1, max(int(widest), 1) + 1), key=partial(_duration, runs, cores))
+    widest = min(CPU_MAX_WIDTH, 2 * CPU_ENVS_A_BLOCK / ppo.num_envs, most_bytes)
+    return min(range(1, max(int(widest), 1) + 1), key=partial(_duration, runs, ppo, cores))
 
 
 def _at_a_compiled_width(
     runs: Sequence[RunId], best: int, widths: set[int], ppo: PPO, cores: int
 ) -> list[Block]:
     """A folder that grows keeps a width that it has, unless compiling the best one would pay."""
-    duration = partial(_duration, len(runs), cores)
+    duration = partial(_duration, len(runs), ppo, cores)
     width = min(sorted(widths), key=duration, default=0)
     if not width or (duration(width) - duration(best)) * ppo.total_steps > CPU_COST_OF_COMPILING:
         return []
     return [Block(x.runs, width) for x in split(runs, math.ceil(len(runs) / width))]
 
 
-def _duration(runs: int, cores: int, width: int) -> float:
-    """In the time of one run."""
-    return math.ceil(math.ceil(runs / width) / cores) * (width + CPU_COST_OF_A_BLOCK)
+def _duration(runs: int, ppo: PPO, cores: int, width: int) -> float:
+    """In the time of one run. Padding takes as long as a run does."""
+    places_a_core = math.ceil(math.ceil(runs / width) / cores) * width
+    sharing = min(width, max(CPU_ENVS_A_BLOCK // ppo.num_envs, 1))
+    return places_a_core * (1 + CPU_COST_OF_A_BLOCK / sharing)
