@@ -10,16 +10,13 @@ def compiler_options(platform: str, effort: int, cores: int, threads: bool) -> d
     """`threads` lets XLA spread single operations over the cores."""
     if platform != "cpu":
         return {}
-    # What it hoists becomes further kernels, which take long to compile and gain nothing.
-    unwanted = ["while-loop-invariant-code-motion"]
     one_thread = {
         "xla_cpu_multi_thread_eigen": False,
-        "xla_disable_hlo_passes": ",".join([*unwanted, "cpu-parallel-task-assigner"]),
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
         "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     }
     return {
         "xla_backend_optimization_level": effort,
-        "xla_disable_hlo_passes": ",".join(unwanted),
         "xla_cpu_prefer_vector_width": 512,
         "xla_cpu_copy_insertion_use_region_analysis": True,
         "xla_cpu_parallel_codegen_split_count": min(cores, 32),  # each part has a fixed cost
