@@ -1,25 +1,41 @@
-PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+PYTHON_VERSION := $(shell cat .python-version)
+# uv finds or fetches that Python. Where it is missing, any Python can install it.
+OWN_UV := .venv-uv/bin/uv
+UV := $(or $(shell command -v uv),$(OWN_UV))
+INSTALL := $(UV) pip install --quiet --compile-bytecode --constraint constraints.txt --python $(VENV)
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 WITH_COMPILER := JAX_PLATFORMS=cpu PYTHONPATH=$(abspath $(VENV))/cuda-compiler
+# The package with the extras $(1). pyproject.toml says why Craftax comes apart.
+install = $(INSTALL) --editable '.[$(1)]' \
+	$(if $(findstring craftax,$(1))$(findstring suites,$(1)),&& $(INSTALL) --no-deps craftax)
 
-.PHONY: demo test test-slow test-suites test-cuda counts lint docs bench gpu
+.PHONY: demo install test test-slow test-suites test-cuda test-digests counts lint docs bench gpu \
+	constraints venv
 
-demo: $(VENV)/has-package
+demo: install
 	$(BIN)/ppo-jax run experiments/rover.toml
 
+install: venv
+	$(call install,$(EXTRAS))
+
 test: $(VENV)/has-dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(PYTEST)
 
 test-slow: $(VENV)/has-dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
+	$(PYTEST) -m slow
 
 test-suites: $(VENV)/has-suites
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m suites
+	$(PYTEST) -m suites
 
 test-cuda: $(VENV)/has-compiler
-	$(WITH_COMPILER) $(BIN)/pytest --numprocesses 2 --dist worksteal -m cuda
+	$(WITH_COMPILER) $(PYTEST) -m cuda
+
+# On the next Python, where JAX's environments do not install yet.
+test-digests: | $(UV)
+	$(UV) run --quiet --no-project --isolated --python 3.15 --with pytest,numpy,lazy-loader \
+		pytest --noconftest tests/test_digests.py
 
 counts: $(VENV)/has-compiler
 	$(WITH_COMPILER) $(BIN)/python experiments/benchmarks/counts.py $(WORKLOADS)
@@ -36,28 +52,38 @@ docs: $(VENV)/has-dev
 bench: $(VENV)/has-dev
 	$(BIN)/python experiments/benchmarks/throughput.py $(WORKLOADS)
 
-gpu: | $(BIN)/pip
-	$(INSTALL) --editable '.[cuda,bench]'
+gpu: CUDA ?= cuda
+gpu: venv
+	$(INSTALL) --editable '.[$(CUDA),bench]'
 	timeout 8m $(BIN)/python experiments/benchmarks/gpu.py
 
-$(BIN)/pip:
-	$(PYTHON) -m venv $(VENV)
+constraints: | $(UV)
+	sed -i.old '/^[^#]/d' constraints.txt && rm constraints.txt.old
+	echo craftax | $(UV) pip compile --quiet pyproject.toml - --universal --no-annotate --no-header \
+		--python-version $(PYTHON_VERSION) --extra dev --extra suites --no-emit-package pygame \
+		>> constraints.txt
 
-$(VENV)/has-package: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable .
+# From outside the clone, where pyenv does not insist on .python-version.
+$(OWN_UV):
+	cd / && python3 -m venv --clear "$(CURDIR)/.venv-uv"
+	.venv-uv/bin/pip install --quiet uv
+
+# An environment of another Python is replaced.
+venv: | $(UV)
+	@$(BIN)/python --version 2>&1 | grep --quiet --fixed-strings ' $(PYTHON_VERSION).' || \
+		$(UV) venv --quiet --clear --seed --python $(PYTHON_VERSION) $(VENV)
+
+$(VENV)/has-dev: pyproject.toml constraints.txt .python-version | venv
+	$(call install,dev)
 	touch $@
 
-$(VENV)/has-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[dev]'
-	touch $@ $(VENV)/has-package
-
 $(VENV)/has-suites: $(VENV)/has-dev
-	$(INSTALL) --editable '.[suites]'
+	$(call install,suites)
 	touch $@
 
 # Apart from the other packages, where JAX would look for a card at every start.
 $(VENV)/has-compiler: $(VENV)/has-dev
 	jax=$$($(BIN)/python -c 'import jax; print(jax.__version__)') && \
-	$(INSTALL) --upgrade --no-deps --target $(VENV)/cuda-compiler \
-		jax-cuda12-plugin==$$jax jax-cuda12-pjrt==$$jax 'nvidia-cuda-nvcc-cu12>=12.6,<13'
+	$(INSTALL) --upgrade --target $(VENV)/cuda-compiler \
+		jax-cuda13-plugin==$$jax 'nvidia-cuda-nvcc>=13,<14'
 	touch $@

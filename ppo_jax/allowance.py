@@ -12,12 +12,13 @@ MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     quotas = [
         *_limits("", "cpu.max"),
         *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
     ]
-    return min([cores or 1, *(math.ceil(quota / period) for quota, period in quotas)])
+    return min(
+        [os.process_cpu_count() or 1, *(math.ceil(quota / period) for quota, period in quotas)]
+    )
 
 
 def usable_memory() -> int:

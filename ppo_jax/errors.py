@@ -46,6 +46,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise InputError(
             f"This needs {module}, which is in the '{extra}' extra. "
             f"In a clone of ppo_jax, run: pip install '.[{extra}]'"
+            + (" && pip install --no-deps craftax" if extra == "craftax" else "")
         ) from error
 
 
@@ -54,7 +55,7 @@ def blaming(opening: str) -> Iterator[None]:
     """Turn whatever a user's code raises into one line, with its last place outside libraries."""
     try:
         yield
-    except (InputError, RunError):
+    except InputError, RunError:
         raise
     except Exception as error:
         frames = [

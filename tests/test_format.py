@@ -1,5 +1,6 @@
 """tests/fixtures/format-1 was written by format 1. Every later version must open it as it is."""
 
+import importlib
 import json
 import shutil
 import warnings
@@ -128,3 +129,19 @@ def test_beside_a_new_folder_an_older_run_shows_what_it_did(tmp_path):
         ["adam", False],
         ["sgd", True],
     ]
+
+
+@pytest.mark.filterwarnings("error", "ignore:Runs in this folder", "ignore::DeprecationWarning")
+def test_format_2_with_many_parts_resumes_to_its_scores_and_grows(tmp_path, monkeypatch):
+    """It was written on Python 3.13, and finished.csv is what resuming it gave there."""
+    shutil.copytree(ROOT / "tests/fixtures/format-2-parts", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    sweeps = importlib.import_module("sweeps").sweeps
+    written = pd.read_csv("results/runs.csv")
+    pd.testing.assert_frame_equal(ppo_jax.load("results").runs, written)
+
+    resumed = ppo_jax.resume("results", progress=False)
+    pd.testing.assert_frame_equal(resumed.runs, pd.read_csv("finished.csv"), rtol=1e-4)
+    for grown in sweeps(seeds=3):
+        assert [x.seed for x in job_for_sweep(grown, "results", "auto", None).runs_to_train] == [2]

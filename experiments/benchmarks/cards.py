@@ -53,8 +53,8 @@ _OF_BOTH_CARDS = {
     **{f"block_dim_limit_{x}": n for x, n in [("x", 2**31 - 1), ("y", 65535), ("z", 65535)]},
     **{f"thread_dim_limit_{x}": n for x, n in [("x", 1024), ("y", 1024), ("z", 64)]},
     "driver_version": '"13.0.0"',
-    "runtime_version": '"12.8.0"',
-    "compile_time_toolkit_version": '"12.8.0"',
+    "runtime_version": '"13.0.0"',
+    "compile_time_toolkit_version": '"13.0.0"',
     "dnn_version": '"9.10.0"',
 }
 H100 = Card("NVIDIA H100 80GB HBM3", 9, 132, 128, 1.98, 228, 50, 3352)
@@ -69,7 +69,7 @@ def device_of(card: Card) -> Any:
 
 def lowered_for(card: Card, function: Callable[..., Any], *arguments: Any) -> jax.stages.Lowered:
     """`arguments` are arrays or their shapes."""
-    there = jax.sharding.SingleDeviceSharding(device_of(card))
+    there = jax.sharding.make_single_device_sharding(device_of(card))
     shapes = jax.tree.map(
         lambda x: x.update(sharding=there), jax.eval_shape(lambda *x: x, *arguments)
     )

@@ -45,10 +45,10 @@ def compare(name: str, runs: int, precision: str) -> list[str]:
         theirs, theirs_took = counted(rejax.train_iteration, state)
     return [
         *(name, f"{runs:,}", f"{ours.launches:,}", f"{theirs.launches:,}"),
-        f"{theirs.launches / ours.launches:.2f}x",
+        f"{theirs.launches / ours.launches:.1f}x",
         *(f"{ours.bytes / 1e9:.3g}", f"{theirs.bytes / 1e9:.3g}"),
-        f"{theirs.bytes / ours.bytes:.2f}x",
-        f"{took / theirs_took:.2f}x",
+        f"{theirs.bytes / ours.bytes:.1f}x",
+        f"{took / theirs_took:.1f}x",
     ]
 
 

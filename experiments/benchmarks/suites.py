@@ -4,7 +4,7 @@
     python experiments/benchmarks/suites.py learning [TASK ...]
 
 Speed is on the same work, and leaves compilation out. Learning is at equal steps, with our preset
-and with each peer at its published settings and at ours.
+on both sides, and for Navix also with its PPO's own defaults.
 """
 
 import argparse
@@ -17,28 +17,13 @@ import numpy as np
 import peer
 import suite_peers
 from throughput import train_ours
-from timing import header, ratio, row, seconds
+from timing import header, ratios, row, seconds, with_spread
 from workloads import OF_SUITES, Workload
 
 import ppo_jax
 
 SEEDS = range(1000, 1005)
-# From the training notebook in Brax's repository, which has them for inverted_pendulum.
-BRAX_PUBLISHED = {
-    "num_envs": 2048,
-    "batch_size": 1024,
-    "unroll_length": 5,
-    "num_minibatches": 32,
-    "num_updates_per_batch": 4,
-    "learning_rate": 3e-4,
-    "entropy_cost": 1e-2,
-    "discounting": 0.97,
-    "reward_scaling": 10.0,
-    "normalize_observations": True,
-}
-
-
-# Whole updates at those settings, so that every trainer gets the same number of steps.
+# Whole updates, so that every trainer gets the same number of steps.
 STEPS = {
     "brax/inverted_pendulum": 2 * 163_840,
     "brax/hopper": 6 * 163_840,
@@ -111,8 +96,10 @@ def speed(names: list[str], rounds: int) -> None:
         by_round = [[timer() for timer in timers.values()] for _ in range(rounds)]
         ours, *others = zip(*by_round, strict=True)
         rate = f"{workload.steps / statistics.median(ours) / 1000:,.0f}k"
-        for peer_name, theirs in zip([*timers][1:], others, strict=True):
-            print(row([name, str(workload.runs), rate, peer_name, ratio(theirs, ours)]), flush=True)
+        peers = zip([*timers][1:], others, strict=True)
+        for peer_name, theirs in sorted(peers, key=lambda pair: statistics.median(pair[1])):
+            over = with_spread(ratios(theirs, ours))  # the fastest peer comes first
+            print(row([name, str(workload.runs), rate, peer_name, over]), flush=True)
 
 
 def learning(envs: list[str]) -> None:
@@ -124,16 +111,11 @@ def learning(envs: list[str]) -> None:
             sweep = ppo_jax.Sweep(env, settings=budget, seeds=len(SEEDS), first_seed=SEEDS[0])
             runs = ppo_jax.run(sweep, out, progress=False).runs
         if env.startswith("brax"):
-            published = BRAX_PUBLISHED | {"num_timesteps": ppo.total_steps}
-            ways = {"its published settings": published, "our settings": as_brax_has_it(ppo)}
-            scores = {
-                name: [suite_peers.brax_return(task, options, seed) for seed in SEEDS]
-                for name, options in ways.items()
-            }
-            scores["ppo_jax"] = runs["eval_return"]
+            theirs = [suite_peers.brax_return(task, as_brax_has_it(ppo), x) for x in SEEDS]
+            scores = {"our settings": theirs, "ppo_jax": runs["eval_return"]}
         else:
             ways = {
-                "its published settings": {"budget": ppo.total_steps},
+                "its defaults": {"budget": ppo.total_steps},
                 "our settings": as_navix_has_it(ppo),
             }
             scores = {name: suite_peers.navix_ppo(task, x, SEEDS)() for name, x in ways.items()}

@@ -3,7 +3,8 @@
     python experiments/benchmarks/targets.py [TASK ...]
 
 Rejax trains in stretches of half its own budget, until its mean reaches the target or three budgets
-are spent. Neither side's compilation is timed, and only ours includes the evaluation.
+are spent. It gets a time only where it reached the target. Neither side's compilation is timed,
+and only ours includes the evaluation.
 """
 
 import sys
@@ -108,5 +109,5 @@ if __name__ == "__main__":
         cells = [task, str(TARGETS[task]), f"{score:.1f}", f"{took:.1f}"]
         if task in TUNED:
             took, score, steps = theirs(task)
-            cells += [f"{score:.1f}", f"{steps:,}", f"{took:.1f}"]
+            cells += [f"{score:.1f}", f"{steps:,}", f"{took:.1f}" * (score >= TARGETS[task])]
         print(row(cells), flush=True)

@@ -1,6 +1,6 @@
 """Steps a second beside Rejax, with compilation left out of both.
 
-    python experiments/benchmarks/throughput.py [WORKLOAD ...] [--rounds 5]
+    python experiments/benchmarks/throughput.py [WORKLOAD ...] [--rounds 3]
 
 We are timed through ppo_jax.run, with planning, metrics, the final evaluation and saving.
 """
@@ -16,8 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import numpy as np
 import peer
-from timing import header, interleaved, ratio, row, seconds
-from workloads import WORKLOADS, Workload, named
+from timing import header, interleaved, mean_ratios, ratios, row, seconds, with_spread
+from workloads import APART, IN_THE_MEAN, WORKLOADS, Workload, named
 
 import ppo_jax
 from ppo_jax.execution.devices import find_hardware
@@ -73,7 +73,8 @@ def measured_flops(workers: int) -> float:
     return workers * repeats * 2 * size**3 / min(seconds(all_at_once) for _ in range(10))
 
 
-def compare(name: str, rounds: int, workers: int, flops: float) -> list[str]:
+def compare(name: str, rounds: int, workers: int, flops: float) -> tuple[list[str], dict]:
+    """The row's cells, and each peer's ratios."""
     workload = named(name)
     jax.clear_caches()
     ours_first = seconds(lambda: train_ours(workload))
@@ -85,16 +86,17 @@ def compare(name: str, rounds: int, workers: int, flops: float) -> list[str]:
 
     times = interleaved(contenders, rounds)
     ours, rejax = statistics.median(times["ours"]), statistics.median(times["rejax"])
+    over = {x: ratios(times[x], times["ours"]) for x in ("rejax", "split") if x in times}
     return [
         name,
         str(workload.runs),
         f"{workload.steps / ours / 1000:,.0f}k",
         f"{workload.steps / rejax / 1000:,.0f}k",
-        ratio(times["rejax"], times["ours"]),
-        ratio(times["split"], times["ours"]) if "split" in times else "-",
+        with_spread(over["rejax"]),
+        with_spread(over["split"]) if "split" in over else "",
         f"{workload.steps * flops_a_step(workload) / flops / ours:.0%}",
         f"{ours_first - ours:.1f} s / {rejax_compiles:.1f} s",
-    ]
+    ], over
 
 
 def table(names: list[str], rounds: int) -> Iterator[str]:
@@ -109,15 +111,21 @@ def table(names: list[str], rounds: int) -> Iterator[str]:
         f"medians of {rounds} interleaved rounds\n"
     )
     yield header(COLUMNS)
+    counted = []
     for name in names:
-        yield row(compare(name, rounds, workers, flops))
+        cells, over = compare(name, rounds, workers, flops)
+        counted += [over] if name in IN_THE_MEAN else []
+        yield row(cells)
+        if name == IN_THE_MEAN[-1] and len(counted) == len(IN_THE_MEAN):
+            means = [with_spread(mean_ratios(x[key] for x in counted)) for key in over]
+            yield row(["Geometric mean", "", "", "", *means, "", ""])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}, drawn-N, or all")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     chosen = arguments.workloads or ["small", "minatar"]
-    for line in table([*WORKLOADS] if chosen == ["all"] else chosen, arguments.rounds):
+    for line in table([*IN_THE_MEAN, *APART] if chosen == ["all"] else chosen, arguments.rounds):
         print(line, flush=True)

@@ -19,8 +19,20 @@ def interleaved(
     return dict(zip(contenders, zip(*by_round, strict=True), strict=True))
 
 
-def ratio(theirs: Sequence[float], ours: Sequence[float]) -> str:
-    return f"{statistics.median(a / b for a, b in zip(theirs, ours, strict=True)):.2f}x"
+def ratios(theirs: Sequence[float], ours: Sequence[float]) -> list[float]:
+    """One for each round."""
+    return [a / b for a, b in zip(theirs, ours, strict=True)]
+
+
+def with_spread(by_round: Sequence[float]) -> str:
+    """The median and the range, with the two digits that this machine can measure."""
+    median, low, high = (f"{x(by_round):#.2g}".rstrip(".") for x in (statistics.median, min, max))
+    return f"{median}x ({low} to {high})"
+
+
+def mean_ratios(by_workload: Iterable[Sequence[float]]) -> list[float]:
+    """The geometric mean over the workloads, for each round."""
+    return [statistics.geometric_mean(own) for own in zip(*by_workload, strict=True)]
 
 
 def row(cells: Iterable[str]) -> str:

@@ -84,6 +84,10 @@ WORKLOADS = {
         },
     ),
 }
+# The rows of the manual's table. Its mean is over sweeps, with Rejax as it ships for the peer.
+IN_THE_MEAN = ["small", "minatar", "continuous", "wide", "grid", "512-runs", "odd"]
+IN_THE_MEAN += [f"drawn-2027{day}" for day in ("0105", "0106", "0110", "0111", "0112", "0113")]
+APART = ["1-run", "3-runs", "gru"]
 SUITE = {"num_envs": 64, "rollout_length": 64, "num_minibatches": 8, "learning_rate": 1e-3}
 OF_SUITES = {
     "craftax": Workload(

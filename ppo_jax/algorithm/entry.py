@@ -2,16 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from ppo_jax.config.ppo import PPO
 from ppo_jax.speed.forms import for_each_platform
 from ppo_jax.speed.precision import using_precision
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def entry_point(function: Function) -> Function:
+def entry_point[Function: Callable[..., Any]](function: Function) -> Function:
     """Traces it, gradients included, at the run's precision and for the platform at hand."""
 
     @functools.wraps(function)

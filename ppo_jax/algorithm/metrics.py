@@ -1,7 +1,5 @@
 """Reduces one update to a few numbers."""
 
-from __future__ import annotations
-
 import dataclasses
 import re
 from contextlib import suppress

@@ -20,14 +20,14 @@ def standardize(features: Any, moments: tuple[Moments, ...]) -> Any:
     if not moments:
         return features
     leaves, structure = jax.tree.flatten(features)
-    return jax.tree.unflatten(structure, map(Moments.standardize, moments, leaves))
+    return jax.tree.unflatten(structure, map(Moments.standardize, moments, leaves, strict=True))
 
 
 def track_observations(ppo: PPO, learner: Learner, rollout: Rollout) -> Learner:
     if not ppo.normalize_observations:
         return learner
     features = jax.tree.leaves(ppo.task.observations.features(rollout.inputs.observation))
-    moments = tuple(map(Moments.add, learner.weights.observation_moments, features))
+    moments = tuple(map(Moments.add, learner.weights.observation_moments, features, strict=True))
     return learner.replace(weights=learner.weights._replace(observation_moments=moments))
 
 

@@ -1,7 +1,5 @@
 """From the actor's outputs to a distribution over legal actions, and to samples from it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import jax

@@ -81,7 +81,7 @@ def update(
 
         gradients, metrics = gradient_with_aux(loss_at, unpack([x.params for x in trained]))
         gradients = pack(gradients)
-        stepped = list(map(descend, trained, gradients))
+        stepped = list(map(descend, trained, gradients, strict=True))
         norms = [jnp.float32(optax.tree.norm(gradient)) for gradient in gradients]
         cause = first_not_finite(metrics.diverged_in, gradient=norms, weights=stepped[0].params)
         metrics = metrics._replace(grad_norm=norms[0], diverged_in=cause)

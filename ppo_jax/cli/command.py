@@ -43,13 +43,13 @@ class Command:
         if self._helper:
             self._helper.end()
 
-    def train_plan(self, folder: "Folder", plan: "Plan") -> "Results":
+    def train_plan(self, folder: Folder, plan: Plan) -> Results:
         from ppo_jax.execution.job import Job
         from ppo_jax.sweeps.shards import Shard
 
         return self._train(Job(folder, [plan], self._device, Shard()))
 
-    def train_and_conclude(self, job: "Job", judging: Mapping[str, Any]) -> None:
+    def train_and_conclude(self, job: Job, judging: Mapping[str, Any]) -> None:
         from ppo_jax.execution.runner import in_rounds
         from ppo_jax.slurm.submission import submit_next_round
         from ppo_jax.sweeps.rounds import next_rounds
@@ -66,7 +66,7 @@ class Command:
             if any(plan.round for plan in job.plans) and not self._in_slurm:
                 say("With --seeds auto, start all shards again once they have ended.")
 
-    def conclude(self, results: "Results", judging: Mapping[str, Any]) -> None:
+    def conclude(self, results: Results, judging: Mapping[str, Any]) -> None:
         self.begin_report(results, judging)
         from ppo_jax.reporting.cautions import about_the_runs
         from ppo_jax.statistics.analysis import Analysis
@@ -76,7 +76,7 @@ class Command:
             say(f"Note: {text}")
         self.end_report()
 
-    def begin_report(self, results: "Results", judging: Mapping[str, Any]) -> None:
+    def begin_report(self, results: Results, judging: Mapping[str, Any]) -> None:
         if self._helper:
             self._helper.begin(results.path, judging)
 
@@ -84,7 +84,7 @@ class Command:
         if self._helper:
             announce_report(*self._helper.wait())
 
-    def _train(self, job: "Job") -> "Results":
+    def _train(self, job: Job) -> Results:
         from ppo_jax.execution.live import live_tracking
         from ppo_jax.execution.runner import execute
         from ppo_jax.slurm import queue
@@ -101,7 +101,7 @@ class Command:
         return results
 
 
-def _announce(job: "Job", verb: str = "") -> None:
+def _announce(job: Job, verb: str = "") -> None:
     plan = job.plans[-1]
     verb = verb or ("Training" if plan.configs[0].trains else "Scoring")
     opening = f"Round {plan.round.number + 1} of --seeds auto. " if plan.round else ""
@@ -114,7 +114,7 @@ def _announce(job: "Job", verb: str = "") -> None:
         say(f"Using the preset for {', '.join(presets)} (--preset none leaves it out)")
 
 
-def describe(job: "Job") -> None:
+def describe(job: Job) -> None:
     from ppo_jax.config.memory import estimate_bytes
 
     _announce(job, "Would train")

@@ -42,7 +42,7 @@ def print_table(columns: list[str], rows: list[list[str]], title: str = "") -> N
     console.print()
 
 
-def print_analysis(analysis: "Analysis") -> None:
+def print_analysis(analysis: Analysis) -> None:
     from ppo_jax.reporting import wording
 
     table = wording.settings_table(analysis).drop(columns=["IQM", "p"], errors="ignore")
@@ -55,7 +55,7 @@ def print_analysis(analysis: "Analysis") -> None:
         tell(wording.margins(analysis))
 
 
-def _print_frame(frame: "pd.DataFrame", title: str) -> None:
+def _print_frame(frame: pd.DataFrame, title: str) -> None:
     print_table(list(frame.columns), frame.to_numpy().tolist(), title)
 
 

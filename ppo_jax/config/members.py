@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import inspect
+from annotationlib import Format, get_annotations
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -26,7 +27,8 @@ class Member:
 
     def is_built_in(self, field: str) -> bool:
         """Whether the field is ours, as it is in a user's subclass that leaves it as it was."""
-        owner = next(cls for cls in self.cls.__mro__ if field in inspect.get_annotations(cls))
+        declared = {x: get_annotations(x, format=Format.FORWARDREF) for x in self.cls.__mro__}
+        owner = next(cls for cls, names in declared.items() if field in names)
         return owner.__module__.startswith("ppo_jax.")
 
     def long_name(self, field: str) -> str:

@@ -211,7 +211,7 @@ class PPO(Part):
             raise InputError(f"total_steps={total_steps} is {how} {self._rollout}.", blamed)
         return Part.replace(self, total_updates=updates)
 
-    def _with_budget_of(self, other: "PPO") -> Self:
+    def _with_budget_of(self, other: PPO) -> Self:
         if isinstance(other.total_updates, int):
             return self._with_budget(other.total_steps)
         common = math.gcd(other.rollout_steps, self.rollout_steps)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from functools import cache, cached_property
@@ -35,7 +36,7 @@ SCALARS = (bool, int, float, str)
 def constructor_settings(constructor: Callable[..., Any]) -> dict[str, Setting]:
     """The arguments of the constructor that a setting can hold."""
     found = {}
-    parameters = inspect.signature(constructor).parameters.values()
+    parameters = inspect.signature(constructor, annotation_format=Format.STRING).parameters.values()
     if isinstance(constructor, type) and any(x.kind == x.VAR_KEYWORD for x in parameters):
         # What it passes on to its base class, where it may have other defaults.
         base = next(cls for cls in constructor.__mro__ if "__init__" in vars(cls)).__base__
@@ -44,9 +45,9 @@ def constructor_settings(constructor: Callable[..., Any]) -> dict[str, Setting]:
     for parameter in parameters:
         name = PREFIX + parameter.name
         default = None if parameter.default is parameter.empty else parameter.default
-        # Under `from __future__ import annotations`, an annotation is text.
+        # As text, since an annotation may name what only a type checker imports.
         kinds: list[type] = [
-            kind for kind in SCALARS if parameter.annotation in (kind, kind.__name__)
+            x for x in SCALARS if x.__name__ == str(parameter.annotation).strip("'")
         ]
         kinds += [type(default)] if type(default) in SCALARS else []
         is_named = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)

@@ -73,7 +73,10 @@ class SelfResetting(Plain):
             ours, theirs = (jax.tree.leaves(x) for x in (observation, info["final_observation"]))
             if [*map(jnp.shape, ours)] != [*map(jnp.shape, theirs)]:
                 return jnp.bool(False)
-            return jnp.array(flags).any() | jnp.array([*map(jnp.array_equal, ours, theirs)]).all()
+            return (
+                jnp.array(flags).any()
+                | jnp.array([*map(jnp.array_equal, ours, theirs, strict=True)]).all()
+            )
 
         with jax.ensure_compile_time_eval():
             is_stale = not jax.lax.map(agrees, jax.random.split(any_key(), PROBED_STEPS)).all()

@@ -81,7 +81,7 @@ class Observations:
     most_ones: int = 0  # see Facts
 
     @classmethod
-    def describe(cls, example: Any, space: Any, facts: Facts) -> "Observations":
+    def describe(cls, example: Any, space: Any, facts: Facts) -> Observations:
         """Shapes and dtypes come from a real observation, since declared spaces are often wrong."""
         leaves, structure = jax.tree.flatten_with_path(example)
         binary = facts.binary_observations
@@ -89,7 +89,7 @@ class Observations:
         masks = [i for i, (path, _) in enumerate(leaves) if MASK_KEY in _names(path)]
         return cls(tuple(channels), structure, tuple(masks), most_ones=facts.most_ones)
 
-    def wrapped_as(self, example: Any, keep_mask: bool) -> "Observations":
+    def wrapped_as(self, example: Any, keep_mask: bool) -> Observations:
         """The description of what wrappers make of these observations' features."""
         wrapped = Observations.describe(example, None, Facts())
         if not (self.masks and keep_mask):
@@ -110,7 +110,7 @@ class Observations:
         is_array = jax.tree_util.treedef_is_leaf(self.structure)
         leaves = [observation] if is_array else self._leaves(observation)
         leaves += [inner_mask] if self.keeps_inner_mask else []
-        return tuple(map(Channel.pack, self.channels, leaves))
+        return tuple(map(Channel.pack, self.channels, leaves, strict=True))
 
     def compact(self, packed: Packed) -> Packed | OnesAt:
         """The same observations in the form that a dense layer reads fastest."""
@@ -132,7 +132,7 @@ class Observations:
         """The environment's own structure, with float32 leaves [..., *feature_shape]."""
         if isinstance(packed, OnesAt):
             return packed
-        leaves = [*map(Channel.features, self.channels, packed)]
+        leaves = [*map(Channel.features, self.channels, packed, strict=True)]
         return self.structure.unflatten(leaves[: self.structure.num_leaves])
 
     def mask(self, packed: Packed) -> jax.Array | None:
@@ -192,6 +192,6 @@ def _subspace(space: Any, path: tuple[Any, ...]) -> Any:
     for step in _names(path):
         try:
             space = space.spaces[step]
-        except (AttributeError, LookupError, TypeError):
+        except AttributeError, LookupError, TypeError:
             return None
     return space

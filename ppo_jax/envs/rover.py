@@ -42,7 +42,7 @@ class MarsRover(environment.Environment):
 
     def reset_env(self, key: jax.Array, params: RoverParams) -> tuple[jax.Array, RoverState]:
         zero, no = jnp.int32(0), jnp.bool(False)
-        state = RoverState(time=zero, position=zero, furthest=zero, in_side_lane=no, met_rock=no)  # type: ignore[call-arg]
+        state = RoverState(time=zero, position=zero, furthest=zero, in_side_lane=no, met_rock=no)
         return self.get_obs(state, params), state
 
     def step_env(

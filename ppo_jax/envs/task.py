@@ -43,7 +43,7 @@ class Chance(NamedTuple):
     fresh: Situation | None = None  # what the reset keys give, if that is known already
 
     @classmethod
-    def of(cls, keys: Array) -> "Chance":
+    def of(cls, keys: Array) -> Chance:
         halves = jax.vmap(jax.random.split)(keys.ravel())
         step_keys, reset_keys = jnp.unstack(halves, axis=1)
         return cls(step_keys.reshape(keys.shape), reset_keys.reshape(keys.shape))

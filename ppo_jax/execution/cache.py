@@ -29,9 +29,9 @@ def compilation_cache() -> Iterator[None]:
         if not jax.config.values["jax_compilation_cache_dir"] and (directory := _own_directory()):
             changes["jax_compilation_cache_dir"] = str(directory)
             changes["jax_compilation_cache_max_size"] = MAX_BYTES
-            # JAX prefers zstandard if that is installed, but only its zlib entries have a checksum.
-            undo.callback(vars(jax_cache).update, zstandard=jax_cache.zstandard)
-            vars(jax_cache).update(zstandard=None)
+            # JAX prefers zstd, but only its zlib entries have a checksum.
+            undo.callback(vars(jax_cache).update, zstd=jax_cache.zstd)
+            vars(jax_cache).update(zstd=None)
         for name, value in changes.items():
             undo.callback(jax.config.update, name, jax.config.values[name])
             jax.config.update(name, value)

@@ -159,7 +159,7 @@ class Program:
         return self._structure.unflatten(leaves), unflattened
 
     def _lower(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        on_device = jax.sharding.SingleDeviceSharding(self._device)
+        on_device = jax.sharding.make_single_device_sharding(self._device)
         shapes = jax.tree.map(
             lambda x: _shape(x).update(sharding=on_device), (self._leaves, *arguments)
         )

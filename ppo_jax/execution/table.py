@@ -15,12 +15,12 @@ class Table(struct.PyTreeNode):
     custom: tuple[str, ...] = struct.field(pytree_node=False)  # those that parts and `info` added
 
     @classmethod
-    def blank(cls, shapes: Metrics, updates: int) -> "Table":
+    def blank(cls, shapes: Metrics, updates: int) -> Table:
         columns = tuple(columns_of(shapes))
         values = jnp.zeros((updates, len(columns)), jnp.float32)
         return cls(values, jnp.zeros(updates, jnp.int32), columns, tuple(shapes.custom))
 
-    def with_row(self, row: jax.Array, metrics: Metrics) -> "Table":
+    def with_row(self, row: jax.Array, metrics: Metrics) -> Table:
         values = jnp.hstack(list(logged(metrics).values()), dtype=jnp.float32)
         cause = metrics.diverged_in.astype(jnp.int32)
         return self.replace(

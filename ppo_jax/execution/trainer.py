@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -27,8 +27,6 @@ CHUNK_SECONDS = 0.5
 CHECKPOINT_SECONDS = 10.0
 CHECKPOINT_SHARE_OF_TIME = 0.02
 OF_WEIGHTS = "learner/weights/"  # in the state
-
-T = TypeVar("T")
 
 
 class Stopped(Exception):
@@ -229,7 +227,7 @@ class Trainer:
             arrays={CURVES: self._log.curves(), **arrays},
         )
 
-    def _await(self, future: Future[T]) -> T:
+    def _await[Result](self, future: Future[Result]) -> Result:
         while not wait([future], timeout=0.1).done:
             if self._stop.is_set():
                 raise Stopped

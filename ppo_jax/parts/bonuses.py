@@ -1,7 +1,5 @@
 """The `bonus` setting: what `c_entropy` multiplies."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 

@@ -1,7 +1,5 @@
 """The `distribution` setting: how the network's outputs become a policy."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 
 import jax

@@ -18,11 +18,11 @@ class Moments(NamedTuple):
     variance: Array  # [...]
 
     @classmethod
-    def none(cls, shape: tuple[int, ...] = ()) -> "Moments":
+    def none(cls, shape: tuple[int, ...] = ()) -> Moments:
         """Changes nothing until it has seen data, and is then forgotten."""
         return cls(jnp.float32(0), jnp.zeros(shape, jnp.float32), jnp.ones(shape, jnp.float32))
 
-    def add(self, values: Array) -> "Moments":
+    def add(self, values: Array) -> Moments:
         """Values [..., *shape], by Chan's parallel formula."""
         axes = tuple(range(values.ndim - self.mean.ndim))
         added = values.size // self.mean.size

@@ -6,16 +6,16 @@ An action is the policy's sample: an option's number from 0, or real numbers wit
 and 1.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flax import struct
 from jax import Array
 
-from ppo_jax.deferred import distrax
 from ppo_jax.envs.actions import Actions
+
+if TYPE_CHECKING:
+    import distrax
 
 
 class Outputs(NamedTuple):

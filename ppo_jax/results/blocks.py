@@ -42,7 +42,7 @@ class Block:
         return {"runs": self.runs, "width": self.width}
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Block":
+    def from_json(cls, stored: dict[str, Any]) -> Block:
         return cls(tuple(RunId(*run) for run in stored["runs"]), stored["width"])
 
 
@@ -70,7 +70,7 @@ class BlockRecord:
         write_arrays(path, {**header, "block": self.block.to_json()}, self.arrays)
 
     @classmethod
-    def read(cls, path: Path, prefixes: tuple[str, ...] = ()) -> "BlockRecord":
+    def read(cls, path: Path, prefixes: tuple[str, ...] = ()) -> BlockRecord:
         header, arrays = read_arrays(path, prefixes)
         return cls(
             **{**header, "block": Block.from_json(header["block"])}, arrays=upgrade_names(arrays)

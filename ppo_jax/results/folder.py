@@ -64,7 +64,7 @@ class Folder:
     path: Path
 
     @property
-    def confirmation(self) -> "Folder":
+    def confirmation(self) -> Folder:
         """The fresh-seed runs, which are kept apart from those that chose the winner."""
         return Folder(self.path / "confirm")
 

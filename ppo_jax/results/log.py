@@ -26,11 +26,11 @@ class Log:
     weights: np.ndarray  # [runs, points + 1, columns]
 
     @classmethod
-    def empty(cls, runs: int, columns: list[str], total_updates: int) -> "Log":
+    def empty(cls, runs: int, columns: list[str], total_updates: int) -> Log:
         shape = (runs, min(total_updates, MAX_POINTS) + 1, len(columns))
         return cls(columns, total_updates, np.zeros(shape), np.zeros(shape))
 
-    def with_columns(self, columns: list[str]) -> "Log":
+    def with_columns(self, columns: list[str]) -> Log:
         """Matched by name. A new column has no values so far, and one that is gone is dropped."""
         places = [self.columns.index(x) if x in self.columns else -1 for x in columns]
         sums, weights = (

@@ -150,7 +150,7 @@ class Config:
         }
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Config":
+    def from_json(cls, stored: Mapping[str, Any]) -> Config:
         numbers = {name: _read_infinity(stored[name]) for name in ("settings", "env_defaults")}
         start = Start(**stored["start"]) if stored.get("start") else None
         return cls(**{**stored, **numbers, "start": start})
@@ -215,7 +215,7 @@ class Plan:
         }
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Plan":
+    def from_json(cls, stored: Mapping[str, Any]) -> Plan:
         return cls(
             configs=[Config.from_json(config) for config in stored["configs"]],
             seeds={env: range(*bounds) for env, bounds in stored["seeds"].items()},

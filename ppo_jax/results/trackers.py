@@ -27,7 +27,7 @@ class Series(NamedTuple):
     settings: dict[str, Any]
 
     @classmethod
-    def of(cls, first_plan: Plan, config: Config, seed: int, axes: Sequence[str]) -> "Series":
+    def of(cls, first_plan: Plan, config: Config, seed: int, axes: Sequence[str]) -> Series:
         own_id = digest(f"{first_plan.created} {config.id} {seed}".encode())
         settings = {"env": config.env, "seed": seed, **config.values}
         return cls(own_id, config.run_name(seed, axes), config.name(axes), settings)

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import reprlib
 import typing
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -134,7 +135,7 @@ def setting(default: Any, help: str = "", **details: Any) -> Any:
 @cache
 def settings_of(cls: type) -> dict[str, Setting]:
     """The settings that a dataclass declares."""
-    kinds = typing.get_type_hints(cls)
+    kinds = kinds_of(cls)
     found = {}
     for field in dataclasses.fields(cls):
         kind, details = kinds[field.name], field.metadata.get("setting", {})
@@ -150,6 +151,11 @@ def settings_of(cls: type) -> dict[str, Setting]:
         declared = Setting(field.name, kind, field.default, **details)
         found[field.name] = dataclasses.replace(declared, default=declared.read(field.default))
     return found
+
+
+def kinds_of(cls: type) -> dict[str, Any]:
+    """The annotations of a class and its bases. They may name what only a type checker imports."""
+    return typing.get_type_hints(cls, format=Format.FORWARDREF)
 
 
 def _word(given: Any) -> str:

@@ -5,12 +5,13 @@ import inspect
 import numbers
 import typing
 from abc import ABCMeta
+from annotationlib import Format, get_annotations
 from typing import Any, Self, dataclass_transform
 
 import jax
 
 from ppo_jax.errors import InputError
-from ppo_jax.settings.declare import Setting, settings_of
+from ppo_jax.settings.declare import Setting, kinds_of, settings_of
 from ppo_jax.settings.names import unknown_setting
 
 
@@ -41,7 +42,7 @@ class Part(metaclass=_DataclassOnce):
             )
         _adopt_new_defaults(cls)
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
-        kinds = typing.get_type_hints(cls)
+        kinds = kinds_of(cls)
         leaves: list[str] = []
         static: list[str] = []
         for field in dataclasses.fields(cls):  # type: ignore[arg-type]
@@ -56,7 +57,7 @@ class Part(metaclass=_DataclassOnce):
         """
         fields: dict[str, Any] = {}
         names = [field.name for field in dataclasses.fields(self)]  # type: ignore[arg-type]
-        declared = settings_of(type(self))  # type: ignore[arg-type]
+        declared = settings_of(type(self))
         for name, value in sorted(changes.items(), key=lambda change: "." in change[0]):
             field, _, rest = name.partition(".")
             if field not in names:
@@ -113,7 +114,7 @@ def _is_traced(kind: Any) -> bool:
 
 def _adopt_new_defaults(cls: type) -> None:
     """A dataclass ignores `shared = True` below a base with that field; nobody means that."""
-    annotations, kinds = inspect.get_annotations(cls), typing.get_type_hints(cls)
+    annotations, kinds = get_annotations(cls, format=Format.FORWARDREF), kinds_of(cls)
     inherited = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
     for field in (field for field in inherited if field.name not in annotations):
         default = inspect.getattr_static(cls, field.name, field.default)

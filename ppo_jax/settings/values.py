@@ -111,7 +111,7 @@ def _read_number(given: Any) -> Decimal:
     scale = SUFFIXES.get(text[-1:], 1)
     try:
         number = Decimal(text[:-1]) * scale if scale > 1 else Decimal(text)
-    except (InvalidOperation, ArithmeticError):
+    except InvalidOperation, ArithmeticError:
         raise ValueError("a number") from None
     if number.is_nan():
         raise ValueError("a number")

@@ -3,13 +3,11 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 
 from ppo_jax.speed.forms import PLAIN, current_form, on_cpu
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def over_envs(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -19,7 +17,7 @@ def over_envs(function: Callable[..., Any]) -> Callable[..., Any]:
     return jax.vmap(function)
 
 
-def run_by_run(function: Function) -> Function:
+def run_by_run[Function: Callable[..., Any]](function: Function) -> Function:
     """Under vmap on a CPU, loop over the runs.
 
     Each run's arrays then stay in the cache. It also keeps orthogonal initialisation from a batched

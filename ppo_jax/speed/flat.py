@@ -23,8 +23,8 @@ def packer_for(trees: list[Any], elementwise: bool) -> tuple[Packing, Packing]:
     if not elementwise or current_form() == PLAIN:
         return list, list
     return (
-        lambda items: [*map(_pack, trees, items)],
-        lambda items: [*map(_unpack, trees, items)],
+        lambda items: [*map(_pack, trees, items, strict=True)],
+        lambda items: [*map(_unpack, trees, items, strict=True)],
     )
 
 

@@ -3,13 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 
 CPU, GPU, PLAIN = "cpu", "gpu", "plain"
 
-Result = TypeVar("Result")
 _form = jax.make_user_context(default_value=None)
 
 
@@ -19,7 +18,7 @@ def using_form(name: str) -> AbstractContextManager[None]:
 
 
 def current_form() -> str:
-    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    device = jax.config.jax_default_device
     return _form.value or getattr(device, "platform", device) or jax.default_backend()
 
 
@@ -37,7 +36,7 @@ def computed_once(array: jax.Array) -> jax.Array:
     return jax.lax.optimization_barrier(array) if on_cpu() else array
 
 
-def for_each_platform(function: Callable[[], Result]) -> Result:
+def for_each_platform[Result](function: Callable[[], Result]) -> Result:
     """Calls `function` in the form for the platform that the program is later compiled for.
 
     Under a user's own jit that is not known yet, so both forms are traced and JAX keeps one.

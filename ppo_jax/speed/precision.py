@@ -19,13 +19,13 @@ def using_precision(name: str) -> AbstractContextManager[None]:
 
 def asked_of_jax() -> dict[str, str]:
     """The setting that JAX's own option stands for, if that is set. To a GPU its lowest is TF32."""
-    option = jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
+    option = jax.config.jax_default_matmul_precision
     names = {"highest": "float32", "F32_F32_F32": "float32"} | {v: k for k, v in IN_JAX.items()}
     return {"precision": names.get(option, "tf32")} if option else {}
 
 
 def is_bfloat16() -> bool:
-    return jax.config.jax_default_matmul_precision == IN_JAX["bfloat16"]  # type: ignore[attr-defined]
+    return jax.config.jax_default_matmul_precision == IN_JAX["bfloat16"]
 
 
 @jax.custom_vjp

@@ -104,9 +104,8 @@ def _cost(program: core.Jaxpr, varying: set[Any]) -> int:
         turns = TURNS_OF_A_LOOP if name == "while" else equation.params.get("length", 1)
         for body in inner:
             given = zip(body.invars, depends, strict=False)
-            is_call = name in ("jit", "pjit")
             total += turns * _cost(
-                body, {x for x, varies in given if varies} if is_call else {*body.invars}
+                body, {x for x, varies in given if varies} if name == "jit" else {*body.invars}
             )
         if not inner:
             size = sum(getattr(x.aval, "size", 0) for x in equation.outvars)

@@ -37,7 +37,7 @@ def read_scores(scores: Mapping[Any, Any]) -> dict[Any, Scores]:
         seeds = named.index if isinstance(named, pd.Series) else None
         try:
             values = np.asarray(named, float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             values = np.zeros(())
         if values.ndim != 1 or (seeds is not None and not seeds.is_unique):
             raise InputError(f"{name!r} needs one list of numbers, with one score for each seed.")
@@ -84,9 +84,10 @@ def _unpaired(ours: np.ndarray, theirs: np.ndarray, spread: float) -> Difference
     counts = np.array([len(ours), len(theirs)])
     variances = np.array([ours.var(ddof=1), theirs.var(ddof=1)]) / counts
     total, mean = variances.sum(), ours.mean() - theirs.mean()
-    freedom = 1 / ((variances / total) ** 2 / (counts - 1)).sum() if total else counts.min() - 1
+    fewer = min(len(ours), len(theirs))
+    freedom = float(1 / ((variances / total) ** 2 / (counts - 1)).sum()) if total else fewer - 1
     p_value = _p_value(mean, math.sqrt(total), freedom, *counts)
-    return Difference(mean, math.sqrt(total), freedom, counts.min(), p_value, spread, "unpaired")
+    return Difference(mean, math.sqrt(total), freedom, fewer, p_value, spread, "unpaired")
 
 
 def _p_value(mean: float, error: float, freedom: float, runs: int, other_runs: int) -> float:

@@ -88,7 +88,7 @@ def share_above(by_env: Sequence[np.ndarray], thresholds: np.ndarray) -> np.ndar
     shares = np.array([(scores[:, None] > thresholds).mean(0) for scores in by_env])
     # This is the standard error that a stratified bootstrap would find.
     error = np.sqrt((shares * (1 - shares) / np.maximum(seeds - 1, 1)).sum(0)) / len(by_env)
-    reach = t_quantile(seeds.min()) * error if seeds.min() > 1 else np.nan
+    reach = t_quantile(int(seeds.min())) * error if seeds.min() > 1 else np.nan
     return np.clip([shares.mean(0), shares.mean(0) - reach, shares.mean(0) + reach], 0, 1)
 
 

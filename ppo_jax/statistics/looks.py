@@ -26,7 +26,7 @@ class Look(NamedTuple):
     last_share: float = 0.0
 
     @classmethod
-    def numbered(cls, number: int) -> "Look":
+    def numbered(cls, number: int) -> Look:
         """The shares of all looks add up to 1."""
 
         def share(n: int) -> float:
@@ -34,7 +34,7 @@ class Look(NamedTuple):
 
         return cls(number, share(number), share(number + 1))
 
-    def in_round(self, sizes: Sequence[int], number: int) -> "Look":
+    def in_round(self, sizes: Sequence[int], number: int) -> Look:
         """Rounds divide one look among them, in proportion to their seeds."""
         shares = [self.share * size / sum(sizes) for size in sizes]
         return self._replace(share=shares[number], most_seeds=sizes[-1], last_share=shares[-1])

@@ -58,7 +58,7 @@ def _git() -> dict[str, Any]:
     command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
     try:
         described = subprocess.run(command, capture_output=True, text=True, timeout=5).stdout
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         described = ""
     commit, _, dirty = described.strip().partition("-")
     return {"git_commit": commit or None, "git_dirty": bool(dirty)}

@@ -17,7 +17,7 @@ class Shard(NamedTuple):
     for_gpus: bool = False
 
     @classmethod
-    def read(cls, given: str | tuple[int, int] | None, for_gpus: bool) -> "Shard":
+    def read(cls, given: str | tuple[int, int] | None, for_gpus: bool) -> Shard:
         if given is None:
             return cls()
         text = given if isinstance(given, str) else "/".join(map(str, given))
@@ -56,7 +56,7 @@ class Shard(NamedTuple):
         ]
         return mine, fresh
 
-    def all_with_work(self, plans: Sequence[Plan], contents: Contents) -> list["Shard"]:
+    def all_with_work(self, plans: Sequence[Plan], contents: Contents) -> list[Shard]:
         """Of this shard and the others of its division."""
         owners = self.owners(plans).items()
         numbers = {owner for run, owner in owners if contents.status(run) == "unfinished"}

@@ -90,7 +90,7 @@ class Sweep:
         }
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str], seeds: int = 1) -> "Sweep":
+    def from_file(cls, path: str | os.PathLike[str], seeds: int = 1) -> Sweep:
         """Read an experiment file (see docs/sweeps.md). `seeds` holds if it names none."""
         path = Path(path)
         try:
@@ -98,7 +98,7 @@ class Sweep:
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
-    def without(self, names: Collection[str]) -> "Sweep":
+    def without(self, names: Collection[str]) -> Sweep:
         # Leaves out whatever it says about these settings, so that they can be given anew.
 
         def others(table: Mapping[str, Any]) -> dict[str, Any]:

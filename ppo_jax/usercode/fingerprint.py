@@ -1,9 +1,10 @@
 """A digest of what a live class does, for classes that no file describes.
 
 It follows methods to the functions, classes and values that they use, and stops at installed
-packages. Positions, comments and docstrings play no part.
+packages. Positions, comments, docstrings and the version of Python play no part. Imports no JAX.
 """
 
+import annotationlib
 import dataclasses
 import dis
 import enum
@@ -17,18 +18,18 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any
 
-import jax
 import numpy as np
 
+from ppo_jax.usercode.functions import meaning_of, with_inner_code
 from ppo_jax.usercode.namespace import find_users_module, plain_name
 from ppo_jax.usercode.sources import digest_of, is_users
 
 PLAIN = (types.NoneType, types.EllipsisType, int, float, complex, str, bytes, range, np.dtype)
-# Of a class's own attributes with underscores at both ends, only methods say what it does.
 METHODS = types.FunctionType | staticmethod | classmethod
+ANNOTATIONS = {"__annotate__", "__annotate_func__"}
+GENERATED = ("__create_fn__.", "namedtuple.")
 BOOKKEEPING = {"_abc_impl", "_state", "_parent_ref"}
-READS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"}
-HIDDEN_STEPS = {"NOP", "EXTENDED_ARG", "RESUME"}
+READS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_FROM_DICT_OR_DEREF"}
 
 
 def fingerprint(thing: Any) -> str:
@@ -53,9 +54,13 @@ class _Outliner:
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each, so that no id is used again
 
     def outline(self, thing: Any) -> Any:
+        if thing is dataclasses.MISSING:  # its type differs between versions of Python
+            return None
         if isinstance(thing, PLAIN):
             return repr(thing)
-        if isinstance(thing, np.ndarray | np.generic | jax.Array):
+        if isinstance(
+            thing, (np.ndarray, np.generic, getattr(sys.modules.get("jax"), "Array", ()))
+        ):
             return _array(thing)
         if type(thing) is tuple:
             return [*map(self.outline, thing)]
@@ -64,21 +69,15 @@ class _Outliner:
         if isinstance(thing, types.ModuleType):
             return plain_name(thing.__name__)
         if isinstance(thing, types.CodeType):
-            return self._code(thing)
+            return meaning_of(thing)
+        if isinstance(thing, annotationlib.ForwardRef):
+            return repr(thing.__forward_arg__)
         if _is_installed(thing):
             return f"{thing.__module__}.{thing.__qualname__}"
         if id(thing) in self._seen:
             return self._seen[id(thing)][0]
         self._seen[id(thing)] = len(self._seen), thing
         return [*map(self.outline, _contents(thing))]
-
-    def _code(self, code: types.CodeType) -> Any:
-        steps = [step for step in dis.get_instructions(code) if step.opname not in HIDDEN_STEPS]
-        arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        values = (
-            code.co_consts[x.arg or 0] if x.opcode in dis.hasconst else x.argval for x in steps
-        )
-        return [arguments, [step.opname for step in steps], [*map(self.outline, values)]]
 
 
 def _is_installed(thing: Any) -> bool:
@@ -122,11 +121,23 @@ def _class_contents(cls: type) -> list[Any]:
     members = [
         (name, member)
         for name, member in sorted(vars(cls).items())
-        if name not in BOOKKEEPING and (not name.startswith("__") or isinstance(member, METHODS))
+        if _says_what_it_does(cls, name, member)
     ]
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
     declared = [(x.name, x.type, x.default, x.default_factory, x.metadata) for x in fields]
     return [cls.__name__, cls.__bases__, *members, *declared]
+
+
+def _says_what_it_does(cls: type, name: str, member: Any) -> bool:
+    """What Python adds to a class differs between its versions, and follows from the rest."""
+    if name.startswith("__") and not isinstance(member, METHODS):
+        return False
+    if isinstance(member, METHODS) and name.startswith("_"):
+        code = getattr(inspect.unwrap(member), "__code__", None)  # type: ignore[arg-type]
+        is_generated = code and code.co_qualname.startswith(GENERATED)
+        return not (is_generated or name in ANNOTATIONS)
+    is_of_an_enum = isinstance(cls, enum.EnumType) and name.startswith("_") and name.endswith("_")
+    return not (name in BOOKKEEPING or is_of_an_enum)
 
 
 def _function_contents(function: types.FunctionType) -> Iterator[Any]:
@@ -137,7 +148,7 @@ def _function_contents(function: types.FunctionType) -> Iterator[Any]:
         yield from (function.__code__.co_name, *enclosed.values())  # a library's decorator
         return
     yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
-    steps = list(_steps(function.__code__))
+    steps = [x for code in with_inner_code(function.__code__) for x in dis.get_instructions(code)]
     names = sorted({step.argval for step in steps if isinstance(step.argval, str)})
     # A list that is only ever appended to is a log, and no input.
     read = {
@@ -171,13 +182,6 @@ def _is_empty(cell: types.CellType) -> bool:
     return cell == types.CellType()
 
 
-def _steps(code: types.CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _steps(constant)
-
-
 def _state_of(thing: Any) -> list[Any]:
     """What pickling would keep. An open file or a lock has nothing of the kind."""
     try:
@@ -191,7 +195,8 @@ def _state_of(thing: Any) -> list[Any]:
 
 
 def _array(array: Any) -> Any:
-    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+    jax = sys.modules.get("jax")
+    if jax and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
         array = jax.random.key_data(array)
     values = np.asarray(array)
     content = repr(values.tolist()).encode() if values.dtype == object else values.tobytes()

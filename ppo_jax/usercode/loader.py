@@ -205,7 +205,7 @@ def file_digest(cls: Any) -> str:
     """Of the bytes of the file that defines the class, or nothing if there is no such file."""
     try:
         return hashlib.sha256(Path(inspect.getfile(cls)).read_bytes()).hexdigest()[:12]
-    except (OSError, TypeError):
+    except OSError, TypeError:
         return ""
 
 

@@ -30,7 +30,7 @@ class Source:
     is_package: bool
 
     @classmethod
-    def read(cls, path: str, is_package: bool) -> "Source":
+    def read(cls, path: str, is_package: bool) -> Source:
         return cls(path, Path(path).read_bytes() if path.endswith(".py") else b"", is_package)
 
     @property
@@ -61,7 +61,7 @@ class Source:
     @cached_property
     def meaning(self) -> str:
         """A digest that is blind to comments, docstrings, layout and the version of Python."""
-        return digest_of(_outline(self._tree) if self._tree else self.text.hex())
+        return digest_of(outline_of(self._tree) if self._tree else self.text.hex())
 
     def imports(self, own_name: str) -> Iterator[str]:
         """Every module that the text may import, also inside its functions."""
@@ -81,7 +81,7 @@ class Source:
     def _tree(self) -> ast.Module | None:
         try:
             tree = ast.parse(self.text)
-        except (SyntaxError, ValueError):
+        except SyntaxError, ValueError:
             return None
         tree.body = [part for node in tree.body for part in _when_imported(node)]
         return tree
@@ -134,15 +134,16 @@ def _when_imported(node: ast.stmt) -> list[ast.stmt]:
     return node.orelse if is_guard else [node]  # type: ignore[attr-defined]
 
 
-def _outline(node: Any) -> Any:
+def outline_of(node: Any) -> Any:
+    """A syntax tree as lists and dictionaries, without positions or docstrings."""
     if isinstance(node, list):
-        return [_outline(item) for item in node if not _does_nothing(item)]
+        return [outline_of(item) for item in node if not _does_nothing(item)]
     if isinstance(node, ast.Constant):
         return ascii(node.value)
     if not isinstance(node, ast.AST):
         return node
-    # Later versions of Python add fields, which are empty in code that does not use them.
-    fields = {name: _outline(value) for name, value in ast.iter_fields(node)}
+    # Later versions of Python add fields, which are empty or 0 in code that does not use them.
+    fields = {k: outline_of(v) for k, v in ast.iter_fields(node) if (k, v) != ("is_lazy", 0)}
     return [type(node).__name__, {k: v for k, v in fields.items() if v not in (None, [])}]
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 from abc import abstractmethod
+from annotationlib import Format
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
@@ -88,5 +89,5 @@ class SuiteAdapter(Adapter):
 
 
 def scalar_defaults(function: Callable[..., Any]) -> dict[str, Any]:
-    parameters = inspect.signature(function).parameters.values()
+    parameters = inspect.signature(function, annotation_format=Format.STRING).parameters.values()
     return {x.name: x.default for x in parameters if isinstance(x.default, int | float | str)}

@@ -34,7 +34,7 @@ class Scale:
     is_numeric: bool = False
 
     @classmethod
-    def of(cls, view: View) -> "Scale":
+    def of(cls, view: View) -> Scale:
         if (name := main_axis(view)) is None:
             return cls("", {"all seeds": 0}, view)
         values = values_of(view.groups, name)
