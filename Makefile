@@ -11,8 +11,8 @@ WITH_COMPILER := JAX_PLATFORMS=cpu PYTHONPATH=$(abspath $(VENV))/cuda-compiler
 install = $(INSTALL) --editable '.[$(1)]' \
 	$(if $(findstring craftax,$(1))$(findstring suites,$(1)),&& $(INSTALL) --no-deps craftax)
 
-.PHONY: demo install test test-slow test-suites test-cuda test-digests counts lint docs bench gpu \
-	constraints venv
+.PHONY: demo install test test-slow test-suites test-cuda test-digests test-properties counts \
+	lint docs bench gpu constraints venv
 
 demo: install
 	$(BIN)/ppo-jax run experiments/rover.toml
@@ -25,6 +25,9 @@ test: $(VENV)/has-dev
 
 test-slow: $(VENV)/has-dev
 	$(PYTEST) -m slow
+
+test-properties: $(VENV)/has-dev
+	PPO_JAX_TEST_SCALE=100 $(PYTEST) tests/properties
 
 test-suites: $(VENV)/has-suites
 	$(PYTEST) -m suites

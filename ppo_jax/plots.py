@@ -53,12 +53,12 @@ class Options(TypedDict, total=False):
     outside: Files
 
 
-def scores(results: Results, column: str = "eval_return", **options: Any) -> Figure:
+def scores(results: Results, column: str | None = None, **options: Any) -> Figure:
     """Each setting's score, with its seeds, its interval and its verdict."""
     return final.scores(_view(results, {**options, "column": column}))
 
 
-def heat_map(results: Results, column: str = "eval_return", **options: Any) -> Figure | None:
+def heat_map(results: Results, column: str | None = None, **options: Any) -> Figure | None:
     """The mean score for each pair of values. None unless exactly two settings are crossed."""
     return final.heat_map(_view(results, {**options, "column": column}))
 

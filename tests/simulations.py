@@ -102,15 +102,12 @@ def automatic_power(shape, trials):
     return np.mean([x == ["better"] for x, _ in found]), np.mean([runs / 2 for _, runs in found])
 
 
-def coverage(shape, seeds, trials, with_room=True):
-    """Of the mean's interval, where nothing is known of the scores' range."""
+def coverage(shape, seeds, trials):
+    """Of the mean's interval."""
     random = np.random.default_rng(seeds)
-    truth, covered = SHAPES[shape](random, 2_000_000).mean(), 0
-    for scores in SHAPES[shape](random, (trials, seeds)):
-        ends = min(scores.min(), scores.mean() - abs(scores.mean())), scores.max()
-        _, low, high = mean_interval(scores, *(ends if with_room else ()))
-        covered += low <= truth <= high
-    return covered / trials
+    truth = SHAPES[shape](random, 2_000_000).mean()
+    intervals = map(mean_interval, SHAPES[shape](random, (trials, seeds)))
+    return np.mean([low <= truth <= high for _, low, high in intervals])
 
 
 if __name__ == "__main__":
@@ -121,7 +118,7 @@ if __name__ == "__main__":
         rates = (false_equivalence(gap, seeds, 2000) for seeds in (3, 10, 16, 40, 80))
         print(f"| {gap} |", *(f"{rate:.1%} |" for rate in rates))
     for shape in SHAPES:
-        rates = (coverage(shape, n, 4000, room) for room in (True, False) for n in (5, 20, 50))
+        rates = (coverage(shape, n, 4000) for n in (5, 20, 50))
         print(f"| {shape} |", *(f"{rate:.0%} |" for rate in rates))
     for shape in SHAPES:
         (grown, auto), (found, seeds) = false_over_looks(shape, 2000), automatic_power(shape, 1000)

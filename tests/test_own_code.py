@@ -1,5 +1,6 @@
 """A result belongs to the code, the settings and the modes that made it."""
 
+import importlib
 import json
 import shutil
 import sys
@@ -15,14 +16,24 @@ from gymnax.wrappers.purerl import StickyActionWrapper
 
 import ppo_jax
 from ppo_jax.errors import DamagedFile
-from ppo_jax.execution.runner import job_for_sweep
+from ppo_jax.execution.runner import job_for_folder, job_for_sweep
 from ppo_jax.results.blocks import EVERYTHING, BlockRecord
 from ppo_jax.results.folder import Folder
 from ppo_jax.sweeps.planning import make_plan, plan_sweep
 from ppo_jax.usercode.fingerprint import fingerprint
 from ppo_jax.usercode.loader import Loader
 from tests import probes
-from tests.helpers import assert_same_results, finish, run, start, stop_after_chunks, sweep, words
+from tests.helpers import (
+    ROOT,
+    TINY,
+    assert_same_results,
+    finish,
+    run,
+    start,
+    stop_after_chunks,
+    sweep,
+    words,
+)
 
 HELPER = """
 from tests.probes import Steady
@@ -326,3 +337,136 @@ def test_only_files_that_we_wrote_are_touched(trained, project, cli):
     assert outcome.code == 0 and "damaged" not in outcome.err
     assert all((folder / name).read_text() == "x" for name in theirs)
     assert json.loads((folder / "manifest.json").read_text())["axes"] == ["c_entropy"]
+
+
+def planned(folder, **settings):
+    folder = Folder(folder)
+    folder.add_plans([plan := make_plan(sweep(seeds=1, **settings), folder)])
+    return plan.configs[0]
+
+
+def test_any_spelling_of_a_class_is_the_same_run(project, monkeypatch):
+    write(project, {"spelt.py": LOSS})
+    monkeypatch.syspath_prepend(project)
+    spellings = ["./spelt.py:Mine", "spelt.py:Mine", f"{project}/spelt.py:Mine", "spelt:Mine"]
+    spellings.append(importlib.import_module("spelt").Mine)
+    assert len({planned(project / "a", loss=x).id for x in spellings}) == 1
+    planned(project / "a", loss="a2c")
+    assert ppo_jax.load("a").find(loss="./spelt.py:Mine") == [0]
+
+
+NETWORK = """
+import flax.linen as nn
+import ppo_jax
+
+class Net(ppo_jax.Network):
+    def features(self, observation):
+        return nn.tanh(nn.Dense(8)(observation))
+"""
+
+
+def test_a_stored_policy_starts_in_its_own_network(project):
+    write(project, {"net.py": NETWORK})
+    settings = {k: v for k, v in TINY.items() if not k.startswith("network")}
+    run(ppo_jax.Sweep("CartPole-v1", settings=settings | {"network": "net.py:Net"}), "first")
+    later = ppo_jax.Sweep("CartPole-v1", settings=settings | {"init_from": "first"})
+    edit(project / "net.py", "tanh", "relu")
+    edited = make_plan(later)
+    (project / "net.py").unlink()
+    Folder(project / "later").add_plans([gone := make_plan(later)])
+    assert edited.configs[0].code == gone.configs[0].code == ppo_jax.load("first").config(0).code
+    assert "tanh" in next(project.glob("later/code/*/net.py")).read_text()
+
+
+LEVELS = """
+import os, numpy
+from tests.probes import Steady
+
+class Env(Steady):
+    def __init__(self, level: str = "a"):
+        self.reward = float(numpy.loadtxt("override" if os.path.exists("override") else level))
+
+    def pay(self, state, action):
+        return self.reward
+"""
+
+
+def test_another_level_joins_a_version_and_a_file_that_appears_does_not(project):
+    write(project, {"levels.py": LEVELS, "a": "1", "b": "2"})
+    first, second = (planned(project / "r", env="levels.py:Env", **{"env.level": x}) for x in "ab")
+    assert first.code == second.code and len([*project.glob("r/code/*/data-files/*/*")]) == 2
+    write(project, {"override": "3"})
+    command = "run", "levels.py:Env", *words(), "--out", "r", "--no-report"
+    finish(start(*command, env={"PYTHONPATH": str(ROOT)}))
+    runs = ppo_jax.load("r").runs
+    assert runs["code.env"].nunique() == 2 and runs["eval_return"].dropna().tolist() == [3]
+
+
+def test_a_file_that_a_notebooks_class_reads_is_part_of_it(project):
+    class Env(probes.Steady):
+        def pay(self, state, action):
+            return float((project / "reward.txt").read_text())
+
+    def planned_with(reward):
+        write(project, {"reward.txt": reward})
+        return make_plan(sweep(seeds=1, env=Env)).configs[0].id
+
+    assert planned_with("1") == planned_with("1") != planned_with("2")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "table = collections.defaultdict(lambda: {})\nuses = lambda: table",
+        "class Maze:\n 'wall {}'\nuses = lambda: Maze.__doc__",
+        "def maze():\n 'wall {}'\nuses = lambda: inspect.getdoc(maze)",
+        "class Row(list):\n size = {}\nrow = Row()\nuses = lambda: row",
+    ],
+)
+def test_whatever_a_notebook_keeps_a_value_in_is_seen(cell):
+    def version(edit):
+        exec(f"import collections, inspect\n{cell.format(edit)}", names := {"__name__": "__main__"})
+        return fingerprint(names["uses"])
+
+    assert version(1) == version(1) != version(2)
+
+
+def test_only_what_ran_is_copied_and_no_more_readable_than_it_was(project):
+    text = (
+        LOSS + "\ndef upload():\n    import keys\n\nif __name__ == '__main__':\n    KEY = 'hush'\n"
+    )
+    write(project, {"loss.py": f"# hush\n{text}    # hush\n", "keys.py": "KEY = 'hush'"})
+    before = planned(project / "a", loss="loss.py:Mine")
+    write(project, {"loss.py": text})
+    (project / "loss.py").chmod(0o600)
+    assert planned(project / "a", loss="loss.py:Mine").id == before.id
+    assert not any(b"hush" in x.read_bytes() for x in project.glob("a/**/*") if x.is_file())
+    assert [x.stat().st_mode & 0o077 for x in project.glob("a/code/*/*.py")] == [0]
+    assert (project / "a/code/.gitignore").read_text() == "*\n"
+    assert job_for_folder("a", "cpu", None).ppo(before.id).loss.floor == 3
+
+
+def test_a_field_that_cannot_be_a_setting_says_why():
+    class Mine(ppo_jax.Shannon):
+        weights: tuple[float, ...] = (1.0, 1.0)
+
+    with pytest.raises(ppo_jax.InputError, match="because of its type"):
+        make_plan(sweep(bonus=Mine(weights=(0.0, 1.0))))
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports(project):
+    text = """
+    import typing, ppo_jax
+    from tests.probes import Steady
+    if typing.TYPE_CHECKING:
+        from elsewhere import Hint
+
+    class Env(Steady):
+        def __init__(self, size: float = 1, hint: Hint = None): ...
+
+    class Mine(ppo_jax.Clipped):
+        hint: Hint = None
+    """
+    write(project, {"typed.py": text})
+    config = planned(project / "a", env="typed.py:Env", loss="typed.py:Mine", **{"env.size": "2.5"})
+    assert config.settings["env.size"] == 2.5

@@ -143,7 +143,7 @@ def test_users_text_stays_text(tmp_path, cli):
 
 def test_latex_has_minus_signs_in_numbers_alone(tmp_path):
     results = synthetic.write(tmp_path, {"c_entropy": [1e-5, 1.0]}, lambda x, seed: -5.0, 3)
-    assert r"1e-05 & 3 & $-$5.00 [$-$5.00, 20.25]" in latex_table(Analysis(results))
+    assert r"1e-05 & 3 & $-$5.00 [$-$5.00, $-$5.00]" in latex_table(Analysis(results))
 
 
 def test_plots_are_figures_with_a_place_for_zero(tmp_path):

@@ -101,6 +101,8 @@ def test_an_error_in_a_file_names_the_file_and_the_cause(saved, message, cli, tm
         ("CartPole-v1 lr=0.1", "use learning_rate"),
         ("CartPole-v1 batch_size=256", "use num_minibatches=4,"),
         ("CartPole-v1 vf_coef=0.5", "c_value=1 for Stable-Baselines3"),
+        ("CartPole-v1 clip_range_vf=10", "a Loss whose value_loss clips by 10"),
+        ("CartPole-v1 num_envs=4 eval_freq=100", "eval_every=400 for Stable-Baselines3"),
         ("CartPole-v1 n_timesteps=1e5", "use total_steps=1e5"),
         ("CartPole-v1 rescale_actions=false", "no run has continuous actions"),
         ("CartPole-v1 distribution=beta", "needs continuous actions"),

@@ -90,3 +90,12 @@ def test_the_environment_outranks_neither_our_options_nor_our_questions(
     }
     play(squeue="[ -n \"$SQUEUE_PARTITION\" ] || echo '77|0-2|PENDING|0:0'")
     assert "3 pending" in cli("status", "a").out
+
+
+def test_tasks_do_not_inherit_the_cards_of_the_shell(play, cli, tmp_path, monkeypatch):
+    for name in ("SLURM_JOB_ID", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES"):
+        monkeypatch.setenv(name, "1")
+    play(sbatch='cat > /dev/null; env > "$0.env"; echo 77')
+    assert cli(*SUBMIT).code == 0
+    inherited = (tmp_path / "bin/sbatch.env").read_text()
+    assert "_GPUS=" not in inherited and "CUDA_VISIBLE_DEVICES" not in inherited

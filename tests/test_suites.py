@@ -65,6 +65,8 @@ def jumanji(task):
     def step(key, state, action):
         state, now = env.step(state, action)
         goes_on = now.discount.max() > 0
+        if task == "Maze-v0":  # it calls its time limit a termination
+            goes_on = jnp.any(jnp.array(state.agent_position) != jnp.array(state.target_position))
         return state, now.observation, now.reward.sum(), now.last() & ~goes_on, now.last() & goes_on
 
     return lambda key: ((first := env.reset(key))[0], first[1].observation), step
@@ -123,7 +125,7 @@ def pgx(task):
             {"env.max_timesteps": 150},
             {"terminated", "truncated"},
         ),
-        ("jumanji/Maze-v0", {"env.time_limit": LIMIT}, {"terminated"}),
+        ("jumanji/Maze-v0", {"env.time_limit": LIMIT}, {"terminated", "truncated"}),
         ("jumanji/Minesweeper-v0", {}, {"terminated"}),
         ("jumanji/LevelBasedForaging-v0", {"env.time_limit": LIMIT}, {"truncated"}),
         ("navix/Navix-Empty-5x5-v0", {"env.max_steps": 60}, {"terminated", "truncated"}),
@@ -177,12 +179,33 @@ def test_a_sweep_over_two_suites_resumes_and_gets_verdicts(tmp_path, cli):
     assert {"brax", "navix"} <= {name for x in results.origins for name in x["versions"]}
 
 
-def test_craftaxs_achievements_are_metrics():
-    ppo = make("craftax/Craftax-Classic-Symbolic-v1")
-    metrics = jax.eval_shape(
-        ppo_jax.step, ppo, jax.eval_shape(ppo_jax.init, ppo, jax.random.key(0))
-    )[1]
-    assert {"info.Achievements/collect_wood", "info.score"} <= metrics.custom.keys()
+def test_craftaxs_achievements_count_wherever_an_episode_is_cut(tmp_path):
+    limit = {"env.max_steps_in_episode": 60, "learning_rate": 0, "total_steps": 2560}
+    results = run(sweep(seeds=1, env="craftax/Craftax-Classic-Symbolic-v1", **limit), tmp_path)
+    rates = results.runs.filter(like="info.Achievements/").to_numpy()
+    assert rates.shape == (1, 22) and rates.max() > 0
+    assert results.runs["info.score"][0] == pytest.approx(np.exp(np.log(1 + rates).mean()) - 1)
+
+
+def test_playground_repeats_actions_as_its_own_wrapper_does():
+    from brax.envs.wrappers.training import EpisodeWrapper
+
+    task, key = (
+        make("playground/CartpoleBalance", **{"env.action_repeat": 4}).task,
+        jax.random.key(0),
+    )
+    theirs, action = EpisodeWrapper(task.env, 1000, 4), jnp.ones(1)
+    expected = jax.jit(theirs.step)(theirs.reset(key), action)
+    outcome = jax.jit(task.step)(key, task.reset(key), action)[1]
+    np.testing.assert_allclose(outcome.final_observation[0], expected.obs, atol=1e-5)
+    assert (
+        outcome.score == pytest.approx(expected.reward) and task.params.max_steps_in_episode == 250
+    )
+
+
+def test_a_navix_run_says_what_the_agent_sees(cli):
+    outcome = cli("run", "navix/Navix-Empty-5x5-v0", *words(), "--no-report")
+    assert "env.observation=symbolic, the agent sees the whole grid" in outcome.err
 
 
 def test_a_joint_mask_allows_only_what_is_legal():

@@ -19,7 +19,7 @@ from pathlib import Path
 from timing import header, mean_ratios, ratios, row, seconds, with_spread
 from workloads import named
 
-ROWS = ["grid", "small", "minatar", "continuous", "wide", "512-runs", "odd", "1-run"]
+ROWS = ["grid", "minatar", "wide", "odd", "1-run"]
 COLUMNS = ["Workload", "Our first start", "Rejax's", "Over Rejax"]
 COLUMNS += ["Our second start", "Rejax's", "Over Rejax"]
 

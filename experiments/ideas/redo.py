@@ -18,7 +18,8 @@ class ReDo(ppo_jax.Extension):
         return 0
 
     def after_update(self, update, experience):
-        activity = nn.relu(experience.networks().layers["actor"]["Dense_0"]).mean((0, 1))
+        layers = experience.networks(params=update.network_params).layers
+        activity = nn.relu(layers["actor"]["Dense_0"]).mean((0, 1))
         dormant = activity <= self.threshold * activity.mean()
         recycled = dormant & ((update.state + 1) % self.every == 0)
 

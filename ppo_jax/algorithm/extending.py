@@ -10,27 +10,26 @@ from ppo_jax.algorithm.update import initial_optimizer
 from ppo_jax.algorithm.views import experience_of, with_own_key
 from ppo_jax.config.ppo import PPO
 from ppo_jax.parts.records import Experience, Update
-from ppo_jax.settings.contract import Caller, strongly_typed
+from ppo_jax.settings.contract import Caller, strongly_typed, with_usable_keys
 
 
 def initial_extensions(ppo: PPO, weights: Weights, key: Array) -> tuple[ExtensionState, ...]:
     states = []
     for index, extension in enumerate(ppo.extension):
         example = _blank_experience(ppo, weights, jax.random.fold_in(key, index))
-        params = strongly_typed(extension.init_params(with_own_key(example, 0)))
-        state = strongly_typed(extension.init_state(with_own_key(example, 1)))
+        params = strongly_typed(with_usable_keys(extension.init_params, with_own_key(example, 0)))
+        state = strongly_typed(with_usable_keys(extension.init_state, with_own_key(example, 1)))
         optimizer = initial_optimizer(ppo, params, type(extension).__name__)
         states.append(ExtensionState(params, optimizer, state))
     return tuple(states)
 
 
 def after_update(ppo: PPO, learner: Learner, experience: Experience, call: Caller) -> Learner:
-    """In order, each on the networks as the one before left them."""
+    """In order, each on the Update that the one before left."""
     params, optimizer, states = learner.weights.params, learner.optimizer, []
     for index, (extension, own) in enumerate(zip(ppo.extension, learner.extensions, strict=True)):
         before = Update(own.params, own.state, params, optimizer)
-        seen = experience._replace(networks=experience.networks.replace(params=params))
-        seen = with_own_key(seen, 2 + len(ppo.extension) + index)
+        seen = with_own_key(experience, 2 + len(ppo.extension) + index)
         after = call(extension, "after_update", before, seen, like=before)
         params, optimizer = after.network_params, after.optimizer_state
         states.append(own._replace(params=after.params, state=after.state))

@@ -46,7 +46,7 @@ def measure(
     """`policy` [T, B] is the one that acted, and `custom` what parts have added so far."""
     outcome, ended = rollout.outcome, rollout.outcome.ended
     entropy = policy.entropy().mean() + log_volume(ppo)
-    of_wrappers = {name: values.mean() for name, values in outcome.metrics.items()}
+    of_wrappers = {name: jnp.divide(*x.sum((0, 1))) for name, x in outcome.metrics.items()}
     custom = _checked_names(ppo, Caller(custom, steps.custom, of_wrappers).metrics)
     custom |= {f"info.{name}": values.mean(where=ended) for name, values in outcome.info.items()}
     # Returns cannot tell: NaN logits still pick an action, and environments accept it.
@@ -80,6 +80,7 @@ def measure(
         diverged=diverged,
         diverged_in=diverged * jnp.where(cause > 0, cause, steps.diverged_in),
         custom=custom,
+        env_steps_a_step=None if outcome.env_steps is None else outcome.env_steps.max(),
         **_of_actions(ppo, policy, rollout.sample),
     )
 

@@ -16,7 +16,7 @@ from ppo_jax.config.ppo import PPO
 from ppo_jax.envs.observations import Observations, Packed
 from ppo_jax.errors import InputError
 from ppo_jax.parts.networks import BUILT_IN_NETWORKS
-from ppo_jax.settings.contract import Caller
+from ppo_jax.settings.contract import Caller, with_usable_keys
 from ppo_jax.speed.keys import any_key
 
 ACTOR, CRITIC, BOTH = ("actor",), ("critic",), ("actor", "critic")
@@ -32,7 +32,8 @@ class Run(NamedTuple):
 def initial_weights(ppo: PPO, key: Array) -> Weights:
     networks = _networks(ppo)
     with dropout.switched(False):
-        variables = networks.init(key, *_example(networks, ppo.task.observations), BOTH)
+        example = _example(networks, ppo.task.observations)
+        variables = with_usable_keys(networks.init, key, *example, BOTH)
     for collection in variables.keys() - KNOWN_COLLECTIONS:
         layer = next(iter(flax.traverse_util.flatten_dict(variables[collection])))[-2]
         raise InputError(
@@ -83,7 +84,7 @@ def run_networks(
         with_layers: Whether to keep the output of every layer.
     """
     features = ppo.task.observations.features(inputs.observation) if features is None else features
-    features = normalize.standardize(features, weights.observation_moments)
+    features = normalize.standardize(ppo, features, weights.observation_moments)
     memory, starts = jax.tree.map(lambda leaf: leaf[0], inputs.memory), inputs.starts
 
     def run(features: Any, memory: Memory, starts: Array, key: Array | None = None) -> Any:
@@ -98,7 +99,9 @@ def run_networks(
     with dropout.switched(with_dropout):
         if _draws_random_numbers(ppo):
             keys = jnp.broadcast_to(any_key(), starts.shape) if inputs.keys is None else inputs.keys
-            found, sown = dropout.sample_by_sample(run, features, memory, starts, keys)
+            found, sown = with_usable_keys(
+                dropout.sample_by_sample, run, features, memory, starts, keys
+            )
             sown_axes = 2
         else:
             (found, sown), sown_axes = run(features, memory, starts), 0
@@ -131,7 +134,7 @@ def _asks_for_a_key(structure: Any, observations: Observations) -> bool:
         networks = ActorCritic(structure.unflatten(floats), 1, 0)
         example = *_example(networks, observations), ACTOR
         with dropout.switched(True):
-            networks.apply(networks.init(any_key(), *example), *example, mutable=True)
+            networks.apply(networks.init(jax.random.key(0), *example), *example, mutable=True)
 
     try:
         jax.eval_shape(run_without_one, *[0.0] * structure.num_leaves)

@@ -12,7 +12,7 @@ from ppo_jax.envs.actions import Choices
 from ppo_jax.envs.observations import Packed
 from ppo_jax.errors import InputError
 from ppo_jax.parts.distributions import independent
-from ppo_jax.settings.contract import Caller
+from ppo_jax.settings.contract import Caller, with_usable_keys
 from ppo_jax.speed.batching import over_envs
 
 
@@ -65,7 +65,7 @@ def choose(
         sample = ppo.distribution.sample(outputs, noise, actions, _legal(ppo, observation))
     else:
         draw = over_envs(lambda row, seen, key: policy_at(ppo, row, seen).sample(seed=key))
-        sample = draw(outputs, observation, noise)
+        sample = with_usable_keys(draw, outputs, observation, noise)
         if greedy is not False:
             sample = jnp.where(greedy, policy_at(ppo, outputs, observation).mode(), sample)
     return sample.astype(actions.blank_sample().dtype)
@@ -82,9 +82,8 @@ def _samples_from_noise(ppo: PPO) -> bool:
 
 
 def _legal(ppo: PPO, observation: Packed) -> Array | None:
-    """[..., options] With no legal option, as in some final states, all count as legal."""
+    """[..., options]"""
     actions, mask = ppo.task.actions, ppo.task.observations.mask(observation)
-    if mask is None or not isinstance(actions, Choices):
-        return None
-    table = actions.by_choice(mask, False)
-    return actions.in_a_row(table | ~table.any(-1, keepdims=True))
+    return (
+        actions.legal_options(mask) if isinstance(actions, Choices) and mask is not None else None
+    )

@@ -35,6 +35,7 @@ class Learner(struct.PyTreeNode):
     entropy_rule: Any  # its state
     return_moments: Moments  # [] of the discounted return, to normalise rewards
     extensions: tuple[ExtensionState, ...]
+    largest_reward: Array | None = None  # [] in size, so far, if that bounds their normalisation
 
 
 class Memory(NamedTuple):
@@ -145,6 +146,7 @@ class Metrics(struct.PyTreeNode):
     action_probability: Array | None = None  # [options] discrete actions
     action_std: Array | None = None  # continuous actions
     on_bound_share: Array | None = None  # continuous actions
+    env_steps_a_step: Array | None = None  # the most, under a wrapper with a `step`
 
 
 class Evaluation(NamedTuple):

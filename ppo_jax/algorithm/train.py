@@ -46,6 +46,7 @@ def init(ppo: PPO, key: Array, weights: Weights | None = None) -> TrainState:
         entropy_rule=ppo.entropy.init(ppo.c_entropy),
         return_moments=Moments.none(),
         extensions=extending.initial_extensions(ppo, weights, extension_key),
+        largest_reward=normalize.initial_largest_reward(ppo),
     )
     actors = initial_actors(ppo, jax.random.split(env_key, ppo.num_envs))
     return TrainState(strongly_typed(learner), actors, key, jnp.int32(0), diverged)

@@ -15,6 +15,7 @@ from ppo_jax.algorithm.records import Batch, Inputs, Stage, Weights
 from ppo_jax.config.ppo import PPO
 from ppo_jax.parts.records import Experience, Networks, Outputs, Terms
 from ppo_jax.settings.contract import Caller
+from ppo_jax.speed.forms import PLAIN, using_form
 
 
 def experience_of(
@@ -87,7 +88,10 @@ def networks_on(ppo: PPO, weights: Weights, inputs: Inputs, shape: tuple[int, ..
     def run(observation: Any, params: Any) -> Outputs:
         steps, own = inputs.starts.shape, weights._replace(params=params)
         features = reshaped(observation, shape, steps)
-        found = run_networks(ppo, own, inputs, BOTH, features, with_dropout=True, with_layers=True)
+        with using_form(PLAIN):  # the faster forms have a gradient, but no `jax.jvp`
+            found = run_networks(
+                ppo, own, inputs, BOTH, features, with_dropout=True, with_layers=True
+            )
         heads, layers, seen = reshaped(
             (found.heads, found.layers, inputs.observation), steps, shape
         )

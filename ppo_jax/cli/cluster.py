@@ -110,6 +110,8 @@ def status(directory: options.Directory) -> None:
     print_table(["Environment", *STATES], rows)
     total = sum(counts.values(), Counter())
     print(f"{counted(total.total(), 'run')}: {', '.join(f'{total[x]} {x}' for x in STATES)}")
+    if folder.searches():
+        print("A search has not ended. `ppo-jax resume` goes on with it.")
 
     try:
         tasks = queue.tasks_with_work_left(folder, plans, contents)

@@ -49,7 +49,7 @@ class Command:
 
         return self._train(Job(folder, [plan], self._device, Shard()))
 
-    def train_and_conclude(self, job: Job, judging: Mapping[str, Any]) -> None:
+    def train_and_conclude(self, job: Job) -> None:
         from ppo_jax.execution.runner import in_rounds
         from ppo_jax.slurm.submission import submit_next_round
         from ppo_jax.sweeps.rounds import next_rounds
@@ -57,7 +57,7 @@ class Command:
         results = self._train(job) if self._in_slurm else in_rounds(job, self._train)
         following, folder = next_rounds(results, job.plans), shlex.quote(str(results.path))
         if results.has_finished(job.runs) and not following:
-            self.conclude(results, judging)
+            self.conclude(results)
         elif following and self._in_slurm:
             if number := submit_next_round(job.folder, job.plans[-1], following[0]):
                 say(f"Submitted the next round of seeds as job {number}.")
@@ -66,12 +66,12 @@ class Command:
             if any(plan.round for plan in job.plans) and not self._in_slurm:
                 say("With --seeds auto, start all shards again once they have ended.")
 
-    def conclude(self, results: Results, judging: Mapping[str, Any]) -> None:
-        self.begin_report(results, judging)
+    def conclude(self, results: Results) -> None:
+        self.begin_report(results, {})
         from ppo_jax.reporting.cautions import about_the_runs
         from ppo_jax.statistics.analysis import Analysis
 
-        print_analysis(analysis := Analysis(results, **judging))
+        print_analysis(analysis := Analysis(results))
         for text in [] if self._helper else about_the_runs(analysis):
             say(f"Note: {text}")
         self.end_report()
@@ -87,6 +87,7 @@ class Command:
     def _train(self, job: Job) -> Results:
         from ppo_jax.execution.live import live_tracking
         from ppo_jax.execution.runner import execute
+        from ppo_jax.results.folder import Folder
         from ppo_jax.slurm import queue
 
         job.is_own_process, interruption = self._is_own_process, self._interruption
@@ -94,7 +95,9 @@ class Command:
             _announce(job)
             results = execute(job, stop=interruption.event, listeners=listeners)
         if interruption.number and not results.has_finished(job.runs_to_train):
-            say(f"Stopped and saved. To go on: ppo-jax resume {shlex.quote(str(job.folder.path))}")
+            outer = Folder(job.folder.path.parent)  # a search ends by confirming its winner
+            folder = outer if outer.confirmation == job.folder and outer.searches() else job.folder
+            say(f"Stopped and saved. To go on: ppo-jax resume {shlex.quote(str(folder.path))}")
             if self._in_slurm and interruption.is_warning:
                 queue.requeue_this_task()
             interruption.exit()
@@ -115,13 +118,14 @@ def _announce(job: Job, verb: str = "") -> None:
 
 
 def describe(job: Job) -> None:
-    from ppo_jax.config.memory import estimate_bytes
+    from ppo_jax.config.memory import estimate_bytes, shared_bytes
 
     _announce(job, "Would train")
     shapes = Counter(
         (job.configs[run.config].env, job.ppo(run.config).total_steps, block.width, size)
         for block in job.blocks
-        for size in [estimate_bytes(job.ppo(block.runs[0].config))]
+        for ppo in [job.ppo(block.runs[0].config)]
+        for size in [estimate_bytes(ppo) + shared_bytes(ppo)]
         for run in block.runs
     )
     rows = [
@@ -129,6 +133,8 @@ def describe(job: Job) -> None:
         for (env, steps, width, size), runs in shapes.items()
     ]
     print_table(["Environment", "Runs", "Steps a run", "Runs a CPU block", "Memory a run"], rows)
+    if shared := max((shared_bytes(job.ppo(x.runs[0].config)) for x in job.blocks), default=0):
+        print(f"That counts up to {shared / 2**20:,.1f} MiB of which a block holds only one copy.")
     if rounds := job.plans[-1].round:
         most = sum(rounds.most_seeds[config.env] for config in job.plans[-1].configs)
         print(f"That is the first round. All rounds together train at most {counted(most, 'run')}.")

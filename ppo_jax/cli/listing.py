@@ -55,16 +55,16 @@ def settings(
     resolved = resolver.resolve(env, {}) if env else None
     values = {**resolved.settings, **resolved.env_defaults} if resolved else {}
     rows = []
-    for name, (setting, choices) in built_in_settings(
-        resolver.core | {SETTING.name: SETTING}
-    ).items():
+    for setting, choices in built_in_settings(resolver.core | {SETTING.name: SETTING}):
+        name = setting.name
         part = resolver.core.get(name.partition(".")[0], setting)
         is_common = part.name == name or len(choices) == len(part.choices or ()) > 1
         only = "" if is_common else f" For {part.name}={' or '.join(choices)}."
-        rows.append(
-            [name, show(values.pop(name, setting.default)), setting.allowed, setting.help + only]
-        )
-    rows += [[name, show(value), "", "Of the environment."] for name, value in values.items()]
+        is_in_use = not choices or show(values.get(part.name)) in choices
+        value = values.get(name, setting.default) if is_in_use else setting.default
+        rows.append([name, show(value), setting.allowed, setting.help + only])
+    of_the_env = {name: value for name, value in values.items() if name.startswith("env.")}
+    rows += [[name, show(value), "", "Of the environment."] for name, value in of_the_env.items()]
     columns = ["Setting", "Default", "Allowed", "Meaning"]
     if markdown:
         rows = [[f"`{name}`", f"`{default}`", *rest] for name, default, *rest in rows]

@@ -55,7 +55,7 @@ Column = Annotated[
     Option(
         metavar="NAME",
         help="The score: a column of runs.csv or of the curves, area, or steps_to_N.  "
-        "[default: eval_return]",
+        "[default: the folder's, or eval_return]",
     ),
 ]
 Outside = Annotated[

@@ -57,28 +57,29 @@ def export(
 ) -> None:
     """Write curves, a LaTeX table, TensorBoard or W&B series, or a standalone policy."""
     from ppo_jax.results import trackers
-    from ppo_jax.results.files import write_text
     from ppo_jax.results.load import load
-    from ppo_jax.results.spreadsheets import write_csv
+    from ppo_jax.results.outputs import write_output
+    from ppo_jax.results.spreadsheets import as_csv
 
     results, chosen = load(directory), _read_choice(choice)
     runs = results.find(**{name: x for name, x in chosen.items() if name != "at_step"})
     for kind in to or [Format.csv, Format.latex]:
         if kind == Format.csv:
             curves = results.curves()
-            write_csv(curves[curves["run"].isin(runs)], path := directory / "curves.csv")
+            text = as_csv(curves[curves["run"].isin(runs)])
+            path = write_output(directory, "curves.csv", text.encode())
         elif kind == Format.latex:
             from ppo_jax.reporting.latex import latex_table
             from ppo_jax.statistics.analysis import Analysis
 
-            analysis = Analysis(results, baseline, column or "eval_return", margin, lower_is_better)
-            write_text(path := directory / "table.tex", latex_table(analysis))
+            analysis = Analysis(results, baseline, column, margin, lower_is_better)
+            path = write_output(directory, "table.tex", latex_table(analysis).encode())
         elif kind == Format.policy:
             options.load_jax()
             from ppo_jax.policies.trained import load_policy
 
             policy = load_policy(results, **chosen)
-            policy.export(path := directory / "policies" / f"{policy.name}.jax")
+            path = write_output(directory, f"policies/{policy.name}.jax", policy.serialized())
         else:
             is_board = kind == Format.tensorboard
             tracker = (
@@ -98,12 +99,15 @@ def watch(
 ) -> None:
     """Write a GIF of one episode of a trained policy."""
     options.load_jax()
-    from ppo_jax.policies.gif import write_gif
+    from ppo_jax.policies.gif import as_gif
     from ppo_jax.policies.trained import load_policy
+    from ppo_jax.results.outputs import write_output
 
+    if out and out.suffix.lower() != ".gif":
+        raise InputError(f"{out} must end in .gif.")
     policy = load_policy(directory, **_read_choice(choice))
-    write_gif(policy, path := out or directory / "gifs" / f"{policy.name}.gif", greedy, frames)
-    print(path)
+    place = (out.parent, out.name) if out else (directory, f"gifs/{policy.name}.gif")
+    print(write_output(*place, as_gif(policy, greedy, frames)))
 
 
 def announce_report(path: Path, warnings: list[str]) -> None:

@@ -1,6 +1,6 @@
 """The commands that train."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -8,6 +8,9 @@ from ppo_jax.cli import options
 from ppo_jax.cli.arguments import read_evaluation, read_sweep
 from ppo_jax.cli.command import Command, describe
 from ppo_jax.cli.terminal import tell
+
+if TYPE_CHECKING:
+    from ppo_jax.sweeps.tuning import Winner
 
 
 def run(
@@ -57,7 +60,7 @@ def run(
     with Command(device, report, tensorboard, wandb) as command:
         from ppo_jax.execution.runner import job_for_sweep
 
-        command.train_and_conclude(job_for_sweep(sweep, out, device, shard), sweep.judging)
+        command.train_and_conclude(job_for_sweep(sweep, out, device, shard))
 
 
 def resume(
@@ -76,9 +79,15 @@ def resume(
     """Train whatever is unfinished in a folder."""
     with Command(device, report, tensorboard, wandb, in_slurm=requeue) as command:
         from ppo_jax.execution.runner import job_for_folder
+        from ppo_jax.sweeps.tuning import finish_searches
 
         job = job_for_folder(directory, device, shard, plan)
-        command.train_and_conclude(job, job.plans[-1].judging)
+        if shard or plan or not job.folder.searches():
+            return command.train_and_conclude(job)
+        for winner in finish_searches(job.folder, command.train_plan):
+            _print_winner(winner)
+        if (job := job_for_folder(directory, device, None)).runs_to_train:
+            command.train_and_conclude(job)
 
 
 def evaluate(
@@ -104,7 +113,7 @@ def evaluate(
 
         share = read_shard(shard, out, device)
         folder, plan = plan_evaluation(directory, grid, out)
-        command.train_and_conclude(Job(folder, [plan], device, share), {})
+        command.train_and_conclude(Job(folder, [plan], device, share))
 
 
 def confirm(
@@ -125,12 +134,11 @@ def confirm(
         from ppo_jax.statistics.finalists import finalists
         from ppo_jax.sweeps.confirmation import plan_confirmation
 
-        results = Results(directory)
-        fresh = command.train_plan(
-            *plan_confirmation(results, finalists(Analysis(results, **judging)), seeds)
-        )
+        asked = Analysis(results := Results(directory), **judging)
+        planned = plan_confirmation(results, finalists(asked), seeds, asked.question)
+        fresh = command.train_plan(*planned)
         command.begin_report(results, judging)
-        to_do = f"Add {column} to {fresh.path / 'runs.csv'}, and repeat this for the verdict."
+        to_do = f"Add {asked.column} to {fresh.path / 'runs.csv'}, and repeat this for the verdict."
         tell(*confirmations(Analysis(results, **judging)) or [to_do])
         command.end_report()
 
@@ -158,4 +166,8 @@ def tune(
         from ppo_jax.sweeps.tuning import Search
 
         winner = Search(sweep, out, command.train_plan).run(trials, batch, fresh_seeds, early_stop)
+    _print_winner(winner)
+
+
+def _print_winner(winner: Winner) -> None:
     print(winner.summary, f"Settings: {winner.file}", sep="\n")

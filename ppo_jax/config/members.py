@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from ppo_jax.config.defaults import earlier
 from ppo_jax.errors import InputError
 from ppo_jax.settings.declare import Setting, settings_of
 from ppo_jax.settings.part import short_name
@@ -35,9 +36,9 @@ class Member:
         return f"{self.setting}.{short_name(self.cls)}.{field}"
 
     def build(self, settings: Mapping[str, Value]) -> Any:
-        """A setting that was added after these were stored takes its default."""
+        """A setting that was added after these were stored does what runs did before it."""
         fields = {
-            field: declared.to_field(settings.get(declared.name, declared.default))
+            field: declared.to_field(settings.get(declared.name, earlier(declared)))
             for field, declared in self.declared.items()
         }
         return self.cls(**fields)

@@ -37,6 +37,11 @@ def estimate_bytes(ppo: PPO) -> int:
     return int(margin * (carried + max(carried + training, evaluation)))
 
 
+def shared_bytes(ppo: PPO) -> int:
+    """Beside `estimate_bytes`: what all the runs of a block hold one copy of."""
+    return sum(table.size * table.dtype.itemsize for table in ppo.task.tables)
+
+
 def _sizes(ppo: PPO) -> tuple[list[int], int, int]:
     """One sample's numbers at each layer, how many of them need no gradient, and the weights."""
     network, observations = ppo.network, ppo.task.observations
@@ -62,7 +67,7 @@ def _sizes(ppo: PPO) -> tuple[list[int], int, int]:
 
 
 def check_fits_limit(ppo: PPO) -> None:
-    if (needed := estimate_bytes(ppo)) > MAX_RUN_BYTES:
+    if (needed := estimate_bytes(ppo) + shared_bytes(ppo)) > MAX_RUN_BYTES:
         raise InputError(
             f"One run would need about {needed / 2**30:,.0f} GiB, and the limit is "
             f"{MAX_RUN_BYTES // 2**30} GiB. Lower num_envs, rollout_length or network.hidden.",

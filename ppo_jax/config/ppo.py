@@ -100,6 +100,12 @@ class PPO(Part):
     normalize_advantages: bool = setting(True, "Standardise advantages in each minibatch.")
     normalize_observations: bool = setting(False, "Standardise by running statistics.")
     normalize_rewards: bool = setting(False, "Divide by the spread of the discounted return.")
+    normalization: str = setting(
+        "unit_free",
+        "How those two scale. `clipped` depends on the units and clips rewards, as CleanRL does.",
+        choices=["unit_free", "clipped"],
+        earlier="clipped",
+    )
 
     network: Network = setting(
         "mlp", "What turns observations into features.", choices=BUILT_IN_NETWORKS

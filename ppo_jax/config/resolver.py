@@ -16,9 +16,9 @@ from ppo_jax.envs.format_1 import Format1TaskFactory
 from ppo_jax.envs.suites import SuiteConstructor
 from ppo_jax.envs.task import Task
 from ppo_jax.errors import InputError, did_you_mean
-from ppo_jax.settings.declare import Setting
-from ppo_jax.settings.names import canonical_setting
-from ppo_jax.settings.part import Part, short_name
+from ppo_jax.settings.declare import Setting, settings_of
+from ppo_jax.settings.names import NORMALIZATION, canonical_setting, normalizes
+from ppo_jax.settings.part import GIVEN, Part, short_name
 from ppo_jax.settings.values import Value, is_reference
 from ppo_jax.speed.precision import asked_of_jax
 from ppo_jax.usercode.fingerprint import is_users_object
@@ -74,27 +74,40 @@ class Resolver:
         self._versions: dict[str, tuple[Any, str]] = {}
 
     def resolve(
-        self, env: Any, given: Mapping[str, Any], inherited: Mapping[str, Any] | None = None
+        self,
+        env: Any,
+        given: Mapping[str, Any],
+        inherited: Mapping[str, Any] | None = None,
+        inherited_code: Mapping[str, tuple[Any, str]] | None = None,
     ) -> Resolved:
         """Settings of parts that this run lacks are left out; see `usage`.
 
-        `inherited` ones count as given, but need not be of use.
+        `inherited` ones count as given, but need not be of use. `inherited_code` has the class and
+        the digest that a reference must stand for.
         """
         name, code = self.env_name(env), dict[str, str]()
         given = self._as_text({canonical_setting(key): value for key, value in given.items()})
         asked, given = given, {**asked_of_jax(), **(inherited or {}), **given}
 
+        held = inherited_code or {}
+
         def load(reference: str) -> Any:
-            cls, code[reference] = self._current(reference, reference == name)
+            cls, code[reference] = held.get(reference) or self._current(
+                reference, reference == name
+            )
             return cls
 
         factory = self._factory(name, given, load, code)
         preset = self.defaults.preset(_scope(name, code), factory.facts.name)
         if any(key.startswith(PREFIX) for key in preset):
             factory = self._factory(name, {**preset, **given}, load, code)
+        factory.check_mask_is_clear()
         core = self._core_for(factory)
         defaults = self.defaults.of(f"core:{_scope(name, code)}", core)
         settings = {key: _choose(core[key], [given, preset], x) for key, x in defaults.items()}
+        for key in (key for key, x in settings.items() if is_reference(str(x))):
+            choices = core[key].members(settings[key])
+            settings[key] = "+".join(x if x in held else self._spelling(x) for x in choices)
 
         def with_their_settings(members: list[Member]) -> list[Member]:
             for member in members:
@@ -110,6 +123,8 @@ class Resolver:
         fields = self._fields(factory, members, settings)
         rollout = fields["num_envs"] * fields["rollout_length"]
         settings["total_steps"] = fields["total_steps"] // rollout * rollout
+        if not normalizes(settings):
+            del settings[NORMALIZATION]
         self.usage.note(asked, settings, fields, members, factory.settings)
         declared = [*core.values(), *(x for member in members for x in member.declared.values())]
         return Resolved(
@@ -142,7 +157,7 @@ class Resolver:
             return self._loader.name(env)
         if isinstance(env, str):
             if is_reference(env) or env in self._stored_code:
-                return env.strip()
+                return self._spelling(env.strip())
             name = registered_name(env.strip())
             if _is_users(constructor_of(name)):  # by gymnax.register
                 self._loader.name(constructor_of(name), name)
@@ -156,6 +171,10 @@ class Resolver:
         self._objects[name] = TaskFactory(name, env, {})
         return name
 
+    def _spelling(self, choice: str) -> str:
+        is_settled = choice in self._stored_code or self._loader.was_passed(choice)
+        return choice if is_settled else self._loader.spellings.usual(choice)
+
     def _as_text(self, given: dict[str, Any]) -> dict[str, Any]:
         """Parts that were passed as classes or objects, by their names and settings."""
         fields: dict[str, Any] = {}
@@ -164,7 +183,7 @@ class Resolver:
             choices = []
             for part in given[name] if is_list else [given[name]]:
                 if isinstance(part, Part):
-                    fields |= _fields_of(name, part)
+                    fields |= _fields_of(name, part, given)
                     part = type(part)
                 if isinstance(part, type):
                     built_in = {cls: x for x, cls in (self.core[name].choices or {}).items()}
@@ -174,10 +193,10 @@ class Resolver:
         return given | fields
 
     def _current(self, reference: str, is_env: bool) -> tuple[Any, str]:
-        if digest := self._stored_code.get(reference):
-            return self._loader.stored(reference, digest), digest
+        if stored := self._stored_code.get(reference):
+            return self._loader.stored(reference, stored), stored
         if reference not in self._versions:
-            cls, digest, _ = self._loader.current(reference)
+            cls, digest, *_ = self._loader.current(reference)
             if self._loader.is_as_in_format_1(reference) and (
                 not is_env
                 or Format1TaskFactory.of(reference, cls, {}).agrees_with(
@@ -244,6 +263,8 @@ class Resolver:
         for member in members:
             part, several = member.build(settings), self.core[member.setting].several
             fields[member.setting] = (*fields[member.setting], part) if several else part
+        if not normalizes(fields):  # so that such runs share their programs
+            fields[NORMALIZATION] = self.core[NORMALIZATION].default
         fields["task"] = factory.task(
             settings, fields.pop("wrapper"), fields.pop("rescale_actions")
         )
@@ -287,10 +308,21 @@ def _scope(name: str, code: Mapping[str, str]) -> str:
     return name if digest == UNRECORDED else f"{name}@{digest}"
 
 
-def _fields_of(setting: str, part: Part) -> dict[str, Any]:
-    """Those that differ from their defaults, as settings."""
-    fields = [x for x in dataclasses.fields(part) if getattr(part, x.name) is not x.default]  # type: ignore[arg-type]
-    return {f"{setting}.{short_name(part)}.{x.name}": getattr(part, x.name) for x in fields}
+def _fields_of(setting: str, part: Part, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that it was made with, as settings."""
+    cls, fields = type(part), {}
+    for name in sorted(vars(part)[GIVEN]):
+        value, long = getattr(part, name), f"{setting}.{short_name(part)}.{name}"
+        if f"{setting}.{name}" in given or long in given:
+            raise InputError(f"{setting}.{name} is given twice: by name, and to {cls.__name__}.")
+        if name in settings_of(cls):
+            fields[long] = value
+        elif value is not getattr(cls, name, None):
+            raise InputError(
+                f"{cls.__name__}.{name} cannot be set, because of its type: only a float, int, "
+                "bool or str with a default is a setting. Give the value in a subclass."
+            )
+    return fields
 
 
 def _is_users(constructor: Any) -> bool:

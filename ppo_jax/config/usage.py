@@ -8,7 +8,7 @@ from ppo_jax.config.members import Member
 from ppo_jax.envs.actions import Continuous
 from ppo_jax.errors import InputError
 from ppo_jax.settings.declare import Setting, settings_of
-from ppo_jax.settings.names import unknown_setting
+from ppo_jax.settings.names import NORMALIZATION, normalizes, unknown_setting
 from ppo_jax.settings.values import Value, show
 
 
@@ -32,7 +32,7 @@ class Usage:
         idle, reason = idle_settings(fields), "only a float, int, bool or str can be a setting"
         for member in members:
             for field in {x.name for x in dataclasses.fields(member.cls)} - member.declared.keys():
-                idle[f"{member.setting}.{field}"] = reason
+                idle[f"{member.setting}.{field}"] = idle[member.long_name(field)] = reason
         long_names = {member.long_name(field) for member in members for field in member.declared}
         self._given |= {name: (value, settings) for name, value in given.items()}
         self._used |= {*settings, *of_the_env, *long_names} - idle.keys()
@@ -46,24 +46,24 @@ class Usage:
             built_in = built_in_settings(self._core)
             if name in self._idle:
                 raise InputError(f"{name} would do nothing: {self._idle[name]}.")
-            if name in built_in:
-                choices = " or ".join(built_in[name][1])
+            if choices := " or ".join(x for own, xs in built_in if own.name == name for x in xs):
                 raise InputError(
                     f"{name} would do nothing: no run has {name.split('.')[0]}={choices}."
                 )
-            raise InputError(unknown_setting(name, value, settings, built_in.keys() | self._used))
+            known = {setting.name for setting, _ in built_in} | self._used
+            raise InputError(unknown_setting(name, value, settings, known))
 
 
-def built_in_settings(core: Mapping[str, Setting]) -> dict[str, tuple[Setting, list[str]]]:
-    """Every setting but `env.NAME`, with the choices that have it if it belongs to a part."""
-    found: dict[str, tuple[Setting, list[str]]] = {}
+def built_in_settings(core: Mapping[str, Setting]) -> list[tuple[Setting, list[str]]]:
+    """Every setting but `env.NAME`. A part's comes with the choices that share its default."""
+    found: dict[Any, tuple[Setting, list[str]]] = {}
     for name, declared in core.items():
         found[name] = (declared, [])
         for choice, cls in (declared.choices or {}).items() if declared.is_part else ():
             for field, inner in settings_of(cls).items():
                 inner = dataclasses.replace(inner, name=f"{name}.{field}")
-                found.setdefault(inner.name, (inner, []))[1].append(show(choice))
-    return found
+                found.setdefault((inner.name, inner.default), (inner, []))[1].append(show(choice))
+    return list(found.values())
 
 
 def idle_settings(fields: Mapping[str, Any]) -> dict[str, str]:
@@ -74,6 +74,8 @@ def idle_settings(fields: Mapping[str, Any]) -> dict[str, str]:
     )
     if ignores_clip and not fields["clip_value"] and not fields["extension"]:
         idle["clip_eps"] = "no run has a loss that uses it"
+    if not normalizes(fields):
+        idle[NORMALIZATION] = "no run normalises observations or rewards"
     if not isinstance(fields["task"].actions, Continuous):
         idle["rescale_actions"] = "no run has continuous actions"
     return idle

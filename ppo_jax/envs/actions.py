@@ -1,7 +1,7 @@
 """Action spaces. Each turns a policy's samples into the actions that the environment expects."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,6 +101,19 @@ class Choices(Actions):
             return table
         return jnp.concatenate([table[..., i, :count] for i, count in enumerate(self.counts)], -1)
 
+    def legal_options(self, mask: Array) -> Array:
+        """[..., options] A choice with no legal option, as in some final states, allows all."""
+        table = self.by_choice(mask, False)
+        return self.in_a_row(table | ~table.any(-1, keepdims=True))
+
+    def allows(self, action: Any, mask: Array) -> Array:
+        """[] Whether one action, as the environment gets it, is legal under `mask` [options]."""
+        row = jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(action)]).astype(int)
+        row -= jnp.array(self.first or 0)
+        if self.grid:
+            row = jnp.ravel_multi_index(tuple(row), self.grid, mode="clip")
+        return self.legal_options(mask)[row + np.cumsum((0, *self.counts[:-1]))].all()
+
 
 class Continuous(Actions):
     """Real numbers. A sample is in the policy's units, in which bounds lie at -1 and 1."""
@@ -170,6 +183,16 @@ def actions_for(space: Any, rescaled: bool = True) -> Actions:
         )
     counts, first = (tuple(map(int, x)) for x in (high - low + 1, low))
     return Choices(**form, counts=counts, first=first if any(first) else ())
+
+
+def declared_members(space: Any) -> Iterator[tuple[Any, ...]]:
+    """The keys that lead to each array of an action, in the order that the space gives them."""
+    tree = space if _is_container(space) else _as_pytree(space)
+    if not _is_container(tree):
+        yield ()
+        return
+    for name, member in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        yield from ((name, *rest) for rest in declared_members(member))
 
 
 def _is_container(node: Any) -> bool:

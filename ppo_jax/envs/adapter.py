@@ -29,7 +29,7 @@ class Step(NamedTuple):
     observation_after_reset: Any = None
     # Between wrappers, where `observation` is float32 and as the wrappers inside have left it:
     env_observation: Any = None  # the environment's own, packed
-    metrics: dict[str, Array] | None = None  # of the wrappers inside
+    metrics: dict[str, Array] | None = None  # [] scalars that a wrapper's `step` logs
 
     @property
     def ended(self) -> Array:

@@ -43,15 +43,15 @@ def constructor_of(name: str) -> Callable[..., Any]:
 def facts_of(env: Any) -> Facts:
     """A wrapper or subclass inherits the facts, except about observations, which it may change.
 
-    A wrapper also keeps the name, and with it the preset.
+    It also keeps the name, and with it the preset.
     """
     if isinstance(env, SuiteAdapter):
-        return Facts(name=env.name)
+        return Facts(name=env.name, bootstrap_timeouts=env.bootstrap_timeouts)
     names = {constructor_of(name): name for name in env_names()}
     *_, inner = layers_of(env)
     for cls in type(inner).__mro__:
-        if name := names.get(cls):
-            facts = replace(FACTS.get(name, Facts()), name=name if cls is type(inner) else "")
+        if (name := names.get(cls)) and cls.__module__.startswith(("gymnax.", "ppo_jax.")):
+            facts = replace(FACTS.get(name, Facts()), name=name)
             unchanged = cls is type(env)
             return facts if unchanged else replace(facts, binary_observations=False, most_ones=0)
     return Facts()

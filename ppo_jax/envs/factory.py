@@ -11,11 +11,12 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from ppo_jax.envs.actions import Actions, Choices, actions_for
+from ppo_jax.envs.actions import Actions, actions_for
 from ppo_jax.envs.adapter import Adapter
 from ppo_jax.envs.catalog import facts_of
 from ppo_jax.envs.facts import Facts
 from ppo_jax.envs.gymnax_adapters import adapter_for
+from ppo_jax.envs.masks import check_order_is_known, mask_order
 from ppo_jax.envs.observations import Observations
 from ppo_jax.envs.suites.adapter import SuiteAdapter
 from ppo_jax.envs.task import Sizes, Task
@@ -62,7 +63,7 @@ class TaskFactory:
     def __init__(self, name: str, env: Any, arguments: Mapping[str, Setting]) -> None:
         self.name, self._arguments = name, arguments
         self._tasks: dict[Any, Task] = {}
-        self._observations: dict[Any, Observations] = {}
+        self._examples: dict[Any, Any] = {}  # of an observation, by the structure of the params
         with self._blaming():
             self.adapter = self.read_adapter(env)
             self.facts = self.read_facts(env)
@@ -148,11 +149,11 @@ class TaskFactory:
     ) -> Task:
         with jax.ensure_compile_time_eval():
             params = self._params(changes)
-            space = self.adapter.action_space(params)
+            space = inner_space = self.adapter.action_space(params)
             for wrapper in wrappers:
                 space = wrapper.action_space(space)
             actions = self.read_actions(space, rescale_actions)
-        inner = self._observations_for(params)
+        inner = self._observations_for(params, inner_space)
         task = Task(
             adapter=self.adapter,
             params=params,
@@ -161,20 +162,17 @@ class TaskFactory:
             observations=inner,
             actions=actions,
         )
-        if task.changes_observations or (
-            inner.masks and any(x.overrides("action") for x in wrappers)
-        ):
+        translators = [x for x in wrappers if x.overrides("action")] if inner.masks else []
+        for wrapper in translators:
+            self._check_translator(wrapper, task)
+        if task.changes_observations:
             example = jax.eval_shape(
                 lambda: task.wrap(inner.features(inner.blank()), None, any_key())[0]
             )
-            translators = [x for x in wrappers if x.overrides("action")] if inner.masks else []
-            for wrapper in (x for x in translators if not x.overrides("observation")):
-                raise InputError(
-                    f"{type(wrapper).__name__} changes actions, so its `observation` must give "
-                    f"the action_mask of {self.name} for the new ones."
-                )
-            task = task.replace(observations=inner.wrapped_as(example, keep_mask=not translators))
-        sizes = _checked_sizes(jax.tree.structure(task), _Example(self.name, task))
+            wrapped = inner.wrapped_as(example, keep_mask=not translators)
+            order = mask_order(example, space, actions)
+            task = task.replace(observations=dataclasses.replace(wrapped, mask_order=order))
+        sizes = _checked_sizes(_Example(jax.tree.structure(task), task))
         return task.replace(sizes=sizes)
 
     def _params(self, changes: dict[str, Any]) -> Any:
@@ -198,14 +196,41 @@ class TaskFactory:
         derived = {name: derive(params) for name, derive in self.facts.derived.items()}
         return dataclasses.replace(params, **derived)
 
-    def _observations_for(self, params: Any) -> Observations:
-        structure = jax.tree.structure(params)
-        if structure not in self._observations:
-            example = jax.eval_shape(self.adapter.reset, any_key(), params)[1]
-            with jax.ensure_compile_time_eval():
-                space = self.adapter.observation_space(params)
-            self._observations[structure] = self.read_observations(example, space)
-        return self._observations[structure]
+    def _check_translator(self, wrapper: Wrapper, task: Task) -> None:
+        opening = f"{type(wrapper).__name__} changes actions, so"
+        if not wrapper.overrides("observation"):
+            raise InputError(
+                f"{opening} its `observation` must give the action_mask of {self.name} for the "
+                "new ones."
+            )
+        if task.changes_steps:
+            raise InputError(
+                f"{opening} a wrapper with a `step` could not be held to the action_mask of "
+                f"{self.name}. Leave one of the two out."
+            )
+
+    def _observations_for(self, params: Any, action_space: Any) -> Observations:
+        example = self._example(params)
+        with jax.ensure_compile_time_eval():
+            read = self.read_observations(example, self.adapter.observation_space(params))
+            if not read.masks:
+                return read
+            order = mask_order(example, action_space, self.read_actions(action_space, True))
+        return dataclasses.replace(read, mask_order=order)
+
+    def _example(self, params: Any) -> Any:
+        """The shapes of an observation. The traced values of the params cannot change them."""
+        shapes = jax.tree.structure(params), *map(np.shape, jax.tree.leaves(params))
+        if shapes not in self._examples:
+            self._examples[shapes] = jax.eval_shape(self.adapter.reset, any_key(), params)[1]
+        return self._examples[shapes]
+
+    @cache  # noqa: B019 (factories last as long as the process)
+    def check_mask_is_clear(self) -> None:
+        """Stored runs have had their order, so only a new request is held to this."""
+        with jax.ensure_compile_time_eval():
+            space = self.adapter.action_space(self.default_params)
+        check_order_is_known(self._example(self.default_params), space)
 
     @cached_property
     def _unread_fields(self) -> set[str]:
@@ -244,21 +269,14 @@ def _factory(
 
 @dataclasses.dataclass(frozen=True)
 class _Example:
-    name: str
+    structure: Any
     task: Task = dataclasses.field(compare=False)
 
 
 @cache
-def _checked_sizes(structure: Any, example: _Example) -> Sizes:
+def _checked_sizes(example: _Example) -> Sizes:
     """Run a reset and a step on shapes alone."""
     task = example.task
-    mask = jax.eval_shape(lambda: task.observations.mask(task.observations.blank()))
-    fits = isinstance(task.actions, Choices) and (task.actions.options,)
-    if mask is not None and mask.shape != fits:
-        raise InputError(
-            f"{example.name}: action_mask has shape {mask.shape}, but needs one entry for each "
-            "option of a discrete action."
-        )
     program, (situation, _) = jax.make_jaxpr(play_one_step, return_shape=True)(task)
     return Sizes(
         state_bytes=sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(situation)),

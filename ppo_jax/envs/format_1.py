@@ -13,7 +13,8 @@ from ppo_jax.envs.catalog import facts_of
 from ppo_jax.envs.factory import TaskFactory, play_one_step
 from ppo_jax.envs.facts import Facts
 from ppo_jax.envs.gymnax_adapters import Plain, SelfResetting, is_plain, layers_of
-from ppo_jax.envs.observations import MASK_KEY, Observations
+from ppo_jax.envs.masks import MASK_KEY
+from ppo_jax.envs.observations import Observations
 
 
 class Format1TaskFactory(TaskFactory):

@@ -1,7 +1,7 @@
 """Plays gymnax classes: those of today's gymnax, those written for 0.x, and wrappers of either."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -14,24 +14,31 @@ from jax import Array
 from ppo_jax.envs.actions import actions_for
 from ppo_jax.envs.adapter import PROTOCOL, Adapter, Step, make_step
 from ppo_jax.errors import InputError
+from ppo_jax.settings.contract import as_threefry
 from ppo_jax.speed.keys import any_key
 
 PROBED_STEPS = 128
 UNSET_TIME_LIMIT = EnvParams().max_steps_in_episode
 
+Keys = Callable[[Array], Array]
+# The kinds of key that an environment may need, fastest first: ours, JAX's own, and raw words.
+KEYS: list[Keys] = [lambda key: key, as_threefry, jax.random.key_data]
+
 
 class Plain(Adapter):
     """A class that leaves `step` and `reset` to gymnax, so that we can step without resetting."""
 
-    def __init__(self, env: Any) -> None:
-        self.env, self.tells_time_limits = env, getattr(env, "tells_time_limits", True)
+    def __init__(self, env: Any, keys: Keys = KEYS[0]) -> None:
+        self.env, self._keys = env, keys
+        self.tells_time_limits = getattr(env, "tells_time_limits", True)
 
     def reset(self, key: Array, params: Any) -> tuple[Any, Any]:
-        observation, state = self.env.reset(key, params)
+        observation, state = self.env.reset(self._keys(key), params)
         return state, observation
 
     @partial(jax.jit, static_argnums=0)
     def step(self, key: Array, state: Any, action: Any, params: Any) -> Step:
+        key = self._keys(key)
         observation, state, reward, terminated, info = self.env.step_env(key, state, action, params)
         truncated = self.env.is_truncated(state, params)
         return make_step(state, observation, reward, terminated, truncated, info)
@@ -40,9 +47,9 @@ class Plain(Adapter):
 class SelfResetting(Plain):
     """Anything with a `step` of five or six values that resets by itself."""
 
-    def __init__(self, env: Any) -> None:
-        self.env = env
-        *values, info = jax.eval_shape(partial(first_step, env), any_key())
+    def __init__(self, env: Any, keys: Keys = KEYS[0]) -> None:
+        self.env, self._keys = env, keys
+        *values, info = jax.eval_shape(partial(first_step, env), keys(any_key()))
         if len(values) not in (4, 5):
             raise InputError(f"{type(env).__name__}.step must return five or six values.")
         self.tells_time_limits = (
@@ -52,7 +59,9 @@ class SelfResetting(Plain):
         )
 
     def step(self, key: Array, state: Any, action: Any, params: Any) -> Step:  # type: ignore[override]
-        after_reset, state, reward, *flags, info = self.env.step(key, state, action, params)
+        after_reset, state, reward, *flags, info = self.env.step(
+            self._keys(key), state, action, params
+        )
         ended = terminated = jnp.any(jnp.array([jnp.reshape(flag, ()) for flag in flags], bool))
         observation = after_reset
         if self.tells_time_limits:
@@ -69,7 +78,7 @@ class SelfResetting(Plain):
             return
 
         def agrees(key: Array) -> Array:
-            observation, _, _, *flags, info = first_step(self.env, key)
+            observation, _, _, *flags, info = first_step(self.env, self._keys(key))
             ours, theirs = (jax.tree.leaves(x) for x in (observation, info["final_observation"]))
             if [*map(jnp.shape, ours)] != [*map(jnp.shape, theirs)]:
                 return jnp.bool(False)
@@ -90,17 +99,32 @@ class SelfResetting(Plain):
 
 
 def adapter_for(env: Any) -> Adapter:
+    """With the fastest kind of key that the environment takes."""
     if isinstance(env, Adapter):
         return env
+    errors = []
+    for keys in KEYS:
+        try:
+            return _adapter_with(env, keys)
+        except InputError:
+            raise
+        except Exception as error:
+            errors.append(error)
+    raise errors[KEYS.index(as_threefry)]  # what the user would see under gymnax
+
+
+def _adapter_with(env: Any, keys: Keys) -> Adapter:
     *wrappers, inner = layers_of(env)
-    inner = _with_its_own_ends(inner)
+    inner = _with_its_own_ends(inner, keys(any_key()))
     if not wrappers and is_plain(inner):
-        return Plain(inner)
+        if not type(env).__module__.startswith("gymnax."):  # gymnax's own take any key
+            jax.eval_shape(lambda key: first_step(inner, key, "step_env")[1], keys(any_key()))
+        return Plain(inner, keys)
     try:
-        adapter = SelfResetting(_rewrapped(wrappers, inner))
+        adapter = SelfResetting(_rewrapped(wrappers, inner), keys)
     except ValueError:  # wrappers written for 0.x unpack five values
         with suppress(Exception):
-            return SelfResetting(_rewrapped(wrappers, _FiveValues(inner)))
+            return SelfResetting(_rewrapped(wrappers, _FiveValues(inner)), keys)
         raise
     adapter.distrust_stale_final_observation()
     return adapter
@@ -122,7 +146,10 @@ def first_step(env: Any, key: Array, method: str = "step") -> tuple[Any, ...]:
         params = env.default_params
         actions = actions_for(env.action_space(params))
     action = actions.for_env(actions.blank_sample())
-    return getattr(env, method)(key, env.reset(key, params)[1], action, params)
+    if isinstance(env, Environment):  # as its own `step` would trace them
+        params = jax.tree.map(jnp.asarray, params)
+    state = env.reset(key, params)[1]
+    return getattr(env, method)(key, state, action, params)
 
 
 class _EndsAsIn0x:
@@ -156,24 +183,24 @@ class _FiveValues:
         return *values, terminated | truncated, info
 
 
-def _with_its_own_ends(env: Any) -> Any:
+def _with_its_own_ends(env: Any, key: Array) -> Any:
     """Today's gymnax would add a time limit that a class written for 0.x never asked for."""
     if not isinstance(env, Environment) or _overrides(env, "is_terminated", "is_truncated"):
         return env
     params = env.default_params
-    state = jax.eval_shape(env.reset, any_key(), params)[1]
+    state = jax.eval_shape(env.reset, key, params)[1]
     has_clock = hasattr(state, "time") and hasattr(params, "max_steps_in_episode")
     if _overrides(env, "is_terminal") or not has_clock:
         return _copy(env, _EndsAsIn0x)
-    if params.max_steps_in_episode == UNSET_TIME_LIMIT and _can_terminate(env):
+    if params.max_steps_in_episode == UNSET_TIME_LIMIT and _can_terminate(env, key):
         return _copy(env, _NoLimitUnlessSet)
     return env
 
 
-def _can_terminate(env: Any) -> bool:
+def _can_terminate(env: Any, key: Array) -> bool:
     if not _overrides(env, "step_env"):
         return True
-    program = jax.make_jaxpr(lambda key: first_step(env, key, "step_env")[3])(any_key())
+    program = jax.make_jaxpr(lambda key: first_step(env, key, "step_env")[3])(key)
     return bool(getattr(program.jaxpr.outvars[0], "val", True))  # only a constant has a value
 
 

@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from ppo_jax.envs.facts import Facts
+from ppo_jax.envs.masks import MASK_KEY, names_of
 from ppo_jax.errors import InputError
 from ppo_jax.speed.forms import on_cpu
 from ppo_jax.speed.products import as_floats
 from ppo_jax.speed.sparse import FEWEST_FEATURES, OnesAt, find_ones, guess_ones
 
-MASK_KEY = "action_mask"
 FEWEST_CATEGORIES = 8  # from which looking rows up is faster than a product
 
 # An observation as rollouts store it: one flat, compact array for each of the environment's.
@@ -39,6 +39,7 @@ class Channel:
     first: int = 0  # the value of the first category
     scale: float = 1.0
     is_binary: bool = False
+    given_as: np.dtype | None = None  # at a reset, where storing it relies on that type
 
     @property
     def size(self) -> int:
@@ -79,6 +80,7 @@ class Observations:
     # Behind a wrapper, the environment's own mask is stored as one more channel.
     keeps_inner_mask: bool = False
     most_ones: int = 0  # see Facts
+    mask_order: tuple[int, ...] = ()  # see masks.py
 
     @classmethod
     def describe(cls, example: Any, space: Any, facts: Facts) -> Observations:
@@ -86,7 +88,7 @@ class Observations:
         leaves, structure = jax.tree.flatten_with_path(example)
         binary = facts.binary_observations
         channels = [_channel(leaf, _subspace(space, path), binary) for path, leaf in leaves]
-        masks = [i for i, (path, _) in enumerate(leaves) if MASK_KEY in _names(path)]
+        masks = [i for i, (path, _) in enumerate(leaves) if MASK_KEY in names_of(path)]
         return cls(tuple(channels), structure, tuple(masks), most_ones=facts.most_ones)
 
     def wrapped_as(self, example: Any, keep_mask: bool) -> Observations:
@@ -138,6 +140,9 @@ class Observations:
     def mask(self, packed: Packed) -> jax.Array | None:
         """[..., options] True where an action is legal, if the environment says."""
         masks = [jnp.concatenate([packed[i] for i in self.masks], -1)] if self.masks else []
+        masks = (
+            [mask[..., np.array(self.mask_order)] for mask in masks] if self.mask_order else masks
+        )
         masks += [packed[-1]] if self.keeps_inner_mask else []
         masks = [mask != 0 for mask in masks if mask.shape == masks[-1].shape]
         return functools.reduce(jnp.logical_and, masks) if masks else None
@@ -148,29 +153,26 @@ class Observations:
     def _leaves(self, observation: Any) -> list[Any]:
         """By name, since a stored policy's copy of a user's class is not the caller's class."""
         blank = self.structure.unflatten(range(self.structure.num_leaves))
-        paths = [_names(path) for path, _ in jax.tree.leaves_with_path(blank)]
-        given = {_names(path): leaf for path, leaf in jax.tree.leaves_with_path(observation)}
+        paths = [names_of(path) for path, _ in jax.tree.leaves_with_path(blank)]
+        given = {names_of(path): leaf for path, leaf in jax.tree.leaves_with_path(observation)}
         if given.keys() != {*paths}:
             return self.structure.flatten_up_to(observation)
         return [given[path] for path in paths]
 
 
-def _names(path: tuple[Any, ...]) -> tuple[Any, ...]:
-    kinds = "key", "name", "idx"
-    return tuple(next(getattr(x, kind) for kind in kinds if hasattr(x, kind)) for x in path)
-
-
 def _channel(leaf: Any, space: Any, binary: bool) -> Channel:
+    given = np.dtype(leaf.dtype)
     if isinstance(space, Codes):
-        return Channel(leaf.shape, np.dtype(leaf.dtype), categories=space.categories)
+        return Channel(leaf.shape, given, categories=space.categories)
     if hasattr(space, "n") and jnp.issubdtype(leaf.dtype, jnp.integer) and not leaf.shape:
         first = int(getattr(space, "start", 0))
-        return Channel((), np.dtype(np.int32), categories=int(space.n), first=first)
+        whole = np.dtype(np.int32)
+        return Channel((), whole, categories=int(space.n), first=first, given_as=whole)
     if binary or leaf.dtype == bool:
-        return Channel(leaf.shape, np.dtype(np.uint8), is_binary=True)
+        return Channel(leaf.shape, np.dtype(np.uint8), is_binary=True, given_as=given)
     if leaf.dtype == np.uint8:
         is_pixels = np.all(np.asarray(getattr(space, "high", 0)) == 255)
-        return Channel(leaf.shape, np.dtype(np.uint8), scale=1 / 255 if is_pixels else 1.0)
+        return Channel(leaf.shape, given, scale=1 / 255 if is_pixels else 1.0, given_as=given)
     return Channel(leaf.shape, np.dtype(np.float32))
 
 
@@ -189,7 +191,7 @@ def _places_of_ones(channels: tuple[Channel, ...], packed: Packed, size: int) ->
 
 def _subspace(space: Any, path: tuple[Any, ...]) -> Any:
     """The declared space of one leaf, or None."""
-    for step in _names(path):
+    for step in names_of(path):
         try:
             space = space.spaces[step]
         except AttributeError, LookupError, TypeError:

@@ -10,21 +10,17 @@ from jax import Array
 from ppo_jax.envs.actions import Actions
 from ppo_jax.envs.adapter import Adapter, Step
 from ppo_jax.envs.observations import Observations, Packed
-from ppo_jax.envs.wrappers import Transition, Wrapper
+from ppo_jax.envs.wrappers import Wrapper
+from ppo_jax.envs.wrapping import Inside, WrapperState, show, step_through
 from ppo_jax.errors import InputError
-from ppo_jax.settings.contract import SCALAR, Caller, check_like, strongly_typed
+from ppo_jax.settings.contract import strongly_typed
 from ppo_jax.settings.part import Part, traced
-from ppo_jax.speed.batching import over_envs
+from ppo_jax.speed.batching import is_table, over_envs
 from ppo_jax.speed.precision import using_precision
 from ppo_jax.speed.resets import pays_ahead, reset_where
 
 PHYSICS = "float32"  # whatever the networks' precision
 WRAPPER_STREAM = 2**31  # beyond any that an environment splits off the same key
-
-
-class WrapperState(NamedTuple):
-    own: Any
-    last_observation: Any  # that it was given, if it has a `reward` that may read it
 
 
 class Situation(NamedTuple):
@@ -58,7 +54,8 @@ class Outcome(NamedTuple):
     truncated: Array  # cut off by the time limit, and not terminated
     final_observation: Packed  # where the step led, before any reset
     info: dict[str, Array]
-    metrics: dict[str, Array]  # of the wrappers
+    metrics: dict[str, Array]  # [2] the sum and the count of each that the wrappers logged
+    env_steps: Array | None = None  # that the environment took, if a wrapper has a `step`
 
     @property
     def ended(self) -> Array:
@@ -90,7 +87,16 @@ class Task(Part):
 
     @property
     def changes_observations(self) -> bool:
-        return any(x.overrides("observation") or x.overrides("step") for x in self.wrappers)
+        return self.changes_steps or any(x.overrides("observation") for x in self.wrappers)
+
+    @property
+    def changes_steps(self) -> bool:
+        return any(x.overrides("step") for x in self.wrappers)
+
+    @property
+    def tables(self) -> list[Any]:
+        """The large arrays among the params, of which runs and environments share one copy."""
+        return [leaf for leaf in jax.tree.leaves(self.params) if is_table(leaf)]
 
     def reset(self, key: Array) -> Situation:
         with using_precision(PHYSICS):
@@ -147,7 +153,7 @@ class Task(Part):
                 own = strongly_typed(wrapper.init(features, action))
             else:
                 own = states[place].own
-            features, state = _show(wrapper, features, own, jax.random.fold_in(key, place))
+            features, state = show(wrapper, features, own, jax.random.fold_in(key, place))
             after.append(state)
         return features, tuple(after)
 
@@ -165,64 +171,74 @@ class Task(Part):
         self, key: Array, situation: Situation, sample: Array
     ) -> tuple[Situation, Outcome, Situation | None]:
         """Where a step led, and the next episode's start if the environment reset itself."""
-        states = situation.env_state, situation.wrapper_states
-        step = self._step_through(self.wrappers, key, states, self.actions.for_env(sample))
-        seen = self._stored(step.observation, step.env_observation)
-        truncated = step.truncated & ~step.terminated
+        is_masked = self.changes_steps and self.env_observations.masks
+        legal = situation.observation[-1] != 0 if is_masked else None
+        totals: Any = jnp.float32(0), jnp.int32(0), {}
+        inside = Inside(situation.env_state, situation.wrapper_states, legal, *totals)
+        action = self.actions.for_env(sample)
+        step = step_through(self._step_env, self.actions, self.wrappers, key, inside, action)
+        if self.changes_observations:
+            _check_fits(self.observations, step.observation, "The wrappers' observation")
+        inside, seen = step.state, self._stored(step.observation, step.env_observation)
         outcome = Outcome(
-            step.reward, step.score, step.terminated, truncated, seen, step.info, step.metrics or {}
+            reward=step.reward,
+            score=inside.score,
+            terminated=step.terminated,
+            truncated=step.truncated & ~step.terminated,
+            final_observation=seen,
+            info=step.info,
+            metrics=inside.metrics,
+            env_steps=inside.env_steps if self.changes_steps else None,
         )
         fresh = None
         # A wrapper may end an episode that the environment knows nothing of.
-        if step.observation_after_reset is not None and not any(
-            x.overrides("step") for x in self.wrappers
-        ):
-            fresh = self._begin(key, step.state[0], step.observation_after_reset)
-        return Situation(step.state[0], step.state[1], seen), outcome, fresh
+        if step.observation_after_reset is not None and not self.changes_steps:
+            fresh = self._begin(key, inside.env_state, step.observation_after_reset)
+        return Situation(inside.env_state, inside.wrapper_states, seen), outcome, fresh
 
-    def _step_through(
-        self, wrappers: tuple[Wrapper, ...], key: Array, states: tuple[Any, Any], action: Any
-    ) -> Step:
-        """The Step's state is a pair like `states`: the environment's, and these wrappers'."""
-        env_state, wrapper_states = states
-        if not wrappers:
-            step = self.adapter.step(key, env_state, action, self.params)
-            packed = self.env_observations.pack(step.observation)
-            return step._replace(
-                state=(jax.tree.map_with_path(_typed_as, step.state, env_state), ()),
-                observation=self.env_observations.features(packed),
-                env_observation=packed,
-            )
-        wrapper, before = wrappers[-1], wrapper_states[-1]
-        step_key, seeing_key = jax.random.split(key)
-        inner, action = partial(self._step_through, wrappers[:-1]), wrapper.action(action)
-        result = wrapper.step(inner, step_key, (env_state, wrapper_states[:-1]), action, before.own)
-        step, own = check_like(wrapper, "step", result, (Step, before.own))
-        call, ends = Caller(step.metrics or {}), (step.terminated, step.truncated)
-        transition = Transition(
-            before.last_observation, action, step.reward, step.observation, *ends
+    def _step_env(self, key: Array, inside: Inside, action: Any) -> Step:
+        step = self.adapter.step(key, inside.env_state, action, self.params)
+        _check_fits(self.env_observations, step.observation, "The environment's observation")
+        packed = self.env_observations.pack(step.observation)
+        packed = tuple(_finite_where(step.terminated, array) for array in packed)
+        inside = inside._replace(
+            env_state=jax.tree.map_with_path(_typed_as, step.state, inside.env_state),
+            legal=None if inside.legal is None else self.env_observations.mask(packed),
+            score=inside.score + step.score,
+            env_steps=inside.env_steps + 1,
         )
-        reward = call(wrapper, "reward", transition, like=SCALAR)
-        observation, after = _show(wrapper, step.observation, own, seeing_key)
-        state = step.state[0], (*step.state[1], after)
-        return step._replace(
-            state=state, observation=observation, reward=reward, metrics=call.metrics
-        )
+        features = self.env_observations.features(packed)
+        return step._replace(state=inside, observation=features, env_observation=packed, metrics={})
 
 
-def _show(wrapper: Wrapper, given: Any, own: Any, key: Array) -> tuple[Any, WrapperState]:
-    shown, own = check_like(
-        wrapper, "observation", wrapper.observation(given, own, key), (..., own)
-    )
-    return shown, WrapperState(own, strongly_typed(given) if wrapper.overrides("reward") else ())
+def _finite_where(terminated: Array, array: Array) -> Array:
+    """An episode may end because its physics broke. Nothing follows, so no part may suffer."""
+    if not jnp.issubdtype(array.dtype, jnp.floating):
+        return array
+    return jnp.where(terminated & ~jnp.isfinite(array), 0, array)
+
+
+def _check_fits(observations: Observations, observation: Any, owner: str) -> None:
+    leaves = jax.tree.leaves_with_path(observation)
+    for channel, (path, leaf) in zip(observations.channels, leaves, strict=False):
+        if channel.given_as is not None:
+            _check_type(f"{owner}{jax.tree_util.keystr(path)}", leaf, channel.given_as)
 
 
 def _typed_as(path: Any, leaf: Any, like: Array) -> Array:
-    given, kept = jnp.asarray(leaf).dtype, like.dtype
-    loses_fractions = jnp.issubdtype(given, jnp.floating) and not jnp.issubdtype(kept, jnp.floating)
-    if loses_fractions or (kept == jnp.bool and given != jnp.bool):
+    _check_type(f"The environment's state{jax.tree_util.keystr(path)}", leaf, like.dtype)
+    return jnp.asarray(leaf, like.dtype)
+
+
+def _check_type(name: str, leaf: Any, kept: Any) -> None:
+    """Refuses what could not be kept in the type that it had after a reset."""
+    given = jnp.asarray(leaf).dtype
+    if given == kept:
+        return
+    # In 64-bit mode, a step widens much that 32 bits still hold.
+    widest = {jnp.dtype(jnp.float32): jnp.floating, jnp.dtype(jnp.int32): jnp.integer}
+    if jnp.result_type(leaf, kept) != kept and not jnp.issubdtype(given, widest.get(kept, bool)):
         raise InputError(
-            f"The environment's state{jax.tree_util.keystr(path)} is {kept} after a reset but "
-            f"{given} after a step. Give it the same type in both."
+            f"{name} is {kept} after a reset but {given} after a step. Give it the same type in "
+            "both."
         )
-    return jnp.asarray(leaf, kept)

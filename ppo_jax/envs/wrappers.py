@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ppo_jax.envs.adapter import Step
-from ppo_jax.envs.observations import MASK_KEY
+from ppo_jax.envs.masks import MASK_KEY, names_of
 from ppo_jax.settings.declare import setting
 from ppo_jax.settings.part import Part
 
@@ -106,7 +106,7 @@ class FrameStack(Wrapper):
 
     def observation(self, observation: Any, state: list[Any], key: Array) -> tuple[Any, Any]:
         def stack(path: Any, *frames: Array) -> Array:
-            if MASK_KEY in jax.tree_util.keystr(path):
+            if MASK_KEY in names_of(path):
                 return frames[-1]
             is_grey_image = frames[0].ndim == 2
             return jnp.stack(frames, -1) if is_grey_image else jnp.concatenate(frames, -1)

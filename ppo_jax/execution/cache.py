@@ -3,7 +3,9 @@
 import os
 import re
 import warnings
+import zlib
 from collections.abc import Iterator
+from compression import zstd
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -41,11 +43,28 @@ def compilation_cache() -> Iterator[None]:
         yield
 
 
+def private_directory(name: str) -> Path | None:
+    """In the user's cache folder. What it holds is run, so it is None if others can write to it."""
+    directory = platformdirs.user_cache_path("ppo_jax") / name
+    try:
+        directory.mkdir(0o700, parents=True, exist_ok=True)
+        if is_private(directory.stat()):
+            return directory
+    except OSError:
+        return None
+    warnings.warn(f"Others can write to {directory}, so it is not used. Delete it.", stacklevel=1)
+    return None
+
+
+def is_private(status: os.stat_result) -> bool:
+    return status.st_uid == os.getuid() and not status.st_mode & 0o022
+
+
 def _own_directory() -> Path | None:
     """None if it cannot be written, as in a read-only home."""
-    directory = platformdirs.user_cache_path("ppo_jax") / "programs"
+    if not (directory := private_directory("programs")):
+        return None
     with suppress(OSError):
-        directory.mkdir(parents=True, exist_ok=True)
         # One entry without its time of use, as a killed process leaves, stops all of JAX's writes.
         for path in directory.glob("*-cache"):
             path.with_name(path.name.removesuffix("cache") + "atime").touch()
@@ -58,11 +77,11 @@ def _dropping_unreadable_entries() -> Iterator[None]:
     show = warnings.showwarning
 
     def show_or_repair(message: Warning | str, *details: Any, **more: Any) -> None:
-        if match := UNREADABLE.match(str(message)):
-            directory = Path(jax.config.values["jax_compilation_cache_dir"] or "")
-            for path in directory.glob(f"{match[1]}-*-cache"):
-                with suppress(OSError):
-                    path.unlink()
+        match = UNREADABLE.match(str(message))
+        directory = Path(jax.config.values["jax_compilation_cache_dir"] or "")
+        for path in filter(_is_damaged, directory.glob(f"{match[1]}-*-cache")) if match else ():
+            with suppress(OSError):
+                path.unlink()
             message = UserWarning(
                 "An entry of the compilation cache was damaged; compiling it again."
             )
@@ -72,3 +91,14 @@ def _dropping_unreadable_entries() -> Iterator[None]:
         warnings.filterwarnings("always", UNREADABLE.pattern)
         warnings.showwarning = show_or_repair
         yield
+
+
+def _is_damaged(entry: Path) -> bool:
+    """JAX gives the same warning for a sound entry whose lock has timed out."""
+    try:
+        jax_cache.decompress_executable(entry.read_bytes())
+    except OSError:
+        return False
+    except zlib.error, zstd.ZstdError:
+        return True
+    return False

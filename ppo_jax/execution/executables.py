@@ -1,7 +1,8 @@
 """Keeps compiled functions on disk under names that need no tracing, which JAX's own cache does.
 
 A name must then cover all that a trace could depend on. That is known only for a process in which
-none of the user's code has run, so only the command line allows it, and only for built-in parts.
+none of the user's code has run, so only the command line allows it, and only for built-in parts and
+gymnax's environments. A suite reads models and levels from places that we cannot know.
 """
 
 import hashlib
@@ -20,12 +21,11 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import platformdirs
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 import ppo_jax
-from ppo_jax.envs.suites import SUITES
 from ppo_jax.errors import RunError
+from ppo_jax.execution.cache import is_private, private_directory
 from ppo_jax.results.files import replacing
 
 MAX_BYTES = 2**28
@@ -40,9 +40,13 @@ def kept(name: str, device: jax.Device, compile_it: Callable[[], Any]) -> Any:
     """The function from an earlier process if nothing has changed since, or else compiled."""
     with _lock:
         key = ADDRESS.sub("", name), repr(device), _circumstances()
-    directory = platformdirs.user_cache_path("ppo_jax") / "executables"
+        directory = private_directory("executables")
+    if not directory:
+        return compile_it()
     path = directory / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.bin"
     with suppress(OSError, zlib.error):  # absent, or damaged
+        if not is_private(path.stat()):
+            raise PermissionError
         content, inputs, outputs = pickle.loads(zlib.decompress(path.read_bytes()))
         with suppress(OSError):
             os.utime(path)
@@ -52,7 +56,7 @@ def kept(name: str, device: jax.Device, compile_it: Callable[[], Any]) -> Any:
     # The cache may be read-only, and JAX cannot store every function.
     with suppress(RunError, OSError, ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
         content = zlib.compress(pickle.dumps(serialize(compiled)), 1)
-        with replacing(path) as file:
+        with replacing(path, 0o600) as file:
             file.write(content)
         _evict(directory)
     return compiled
@@ -76,8 +80,7 @@ def _prepare_lapack() -> None:
 
 @cache
 def _circumstances() -> str:
-    suites = [module for module, _ in SUITES.values() if module in sys.modules]
-    files = [stamp for name in (*LIBRARIES, *suites) for stamp in _stamps(name)]
+    files = [stamp for name in LIBRARIES for stamp in _stamps(name)]
     installed = [sorted(Path(x).glob("*.dist-info")) for x in sys.path if Path(x).is_dir()]
     variables = {k: v for k, v in os.environ.items() if k.startswith(("JAX_", "XLA_", "FLAX_"))}
     with CPU_INFO.open() as lines:
@@ -94,9 +97,12 @@ def _circumstances() -> str:
 def _stamps(package: str) -> Iterator[tuple[str, int, int]]:
     spec = find_spec(package)
     for root in (spec and spec.submodule_search_locations) or ():
-        for path in Path(root).rglob("*.py"):
-            status = path.stat()
-            yield str(path), status.st_size, status.st_ctime_ns
+        for folder, folders, names in Path(root).walk(follow_symlinks=True):
+            folders[:] = [name for name in folders if name != "__pycache__"]
+            for path in (folder / name for name in names if not name.startswith(".")):
+                with suppress(OSError):  # a link that leads nowhere
+                    status = path.stat()
+                    yield str(path), status.st_size, status.st_ctime_ns
 
 
 def _evict(directory: Path) -> None:

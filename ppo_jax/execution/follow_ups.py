@@ -49,7 +49,7 @@ def confirm(
     seeds: int | None = None,
     *,
     baseline: Given = None,
-    column: str = "eval_return",
+    column: str | None = None,
     lower_is_better: bool | None = None,
     device: str = "auto",
     progress: bool = True,
@@ -69,8 +69,9 @@ def confirm(
         The fresh runs alone. The sweep's report gives their verdict.
     """
     results = results if isinstance(results, Results) else Results(results)
-    configs = finalists(Analysis(results, baseline, column, None, lower_is_better))
-    return _train(*plan_confirmation(results, configs, seeds), device, progress)
+    analysis = Analysis(results, baseline, column, None, lower_is_better)
+    planned = plan_confirmation(results, finalists(analysis), seeds, analysis.question)
+    return _train(*planned, device, progress)
 
 
 def tune(

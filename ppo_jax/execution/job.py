@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from ppo_jax.config.ppo import PPO
-from ppo_jax.envs.catalog import constructor_of
+from ppo_jax.envs.catalog import constructor_of, env_names
 from ppo_jax.envs.factory import constructor_settings
 from ppo_jax.execution import executables
 from ppo_jax.execution.devices import find_hardware
@@ -18,6 +18,7 @@ from ppo_jax.results.origins import version_warnings
 from ppo_jax.results.plans import Plan, RunId, runs_of
 from ppo_jax.settings.modes import in_modes
 from ppo_jax.settings.values import Value
+from ppo_jax.speed.precision import check_device_has
 from ppo_jax.sweeps import origins
 from ppo_jax.sweeps.shards import Shard
 from ppo_jax.sweeps.stored import StoredRuns
@@ -51,7 +52,7 @@ class Job:
         )
         self.blocks = [*started, *kept, *self.new_blocks]
         for run in self.runs_to_train:  # so that whatever is wrong shows before anything is written
-            self.ppo(run.config)
+            check_device_has(self.ppo(run.config).precision, self.hardware.workers[0])
 
     @property
     def runs_to_train(self) -> list[RunId]:
@@ -82,10 +83,8 @@ class Job:
 
     @cached_property
     def keeps_executables(self) -> bool:
-        has_code = any(config.code for config in self.configs.values())
-        return (
-            self.is_own_process and not has_code and executables.allowed(self.hardware.workers[0])
-        )
+        is_built_in = all(x.env in env_names() and not x.code for x in self.configs.values())
+        return self.is_own_process and is_built_in and executables.allowed(self.hardware.workers[0])
 
     def ppos_of(self, block: Block) -> list[PPO]:
         """With the last one repeated up to the block's width."""

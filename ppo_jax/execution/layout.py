@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ppo_jax.config.memory import estimate_bytes
+from ppo_jax.config.memory import estimate_bytes, shared_bytes
 from ppo_jax.config.ppo import PPO
 from ppo_jax.execution.devices import Hardware
 from ppo_jax.results.blocks import Block, split
@@ -60,7 +60,8 @@ def lay_out(
         return kept, blocks
 
     def for_a_gpu(own: list[RunId]) -> Group:
-        fitting = int(hardware.bytes_a_worker / estimate_bytes(ppo_of(own[0].config)))
+        ppo = ppo_of(own[0].config)
+        fitting = int((hardware.bytes_a_worker - shared_bytes(ppo)) / estimate_bytes(ppo))
         return Group(own, configs[own[0].config], min(max(fitting, 1), MAX_WIDTH))
 
     shared = share([*map(for_a_gpu, groups.values())], len(hardware.workers))

@@ -22,6 +22,7 @@ from ppo_jax.execution import executables
 from ppo_jax.execution.table import Table
 from ppo_jax.settings.modes import current_modes, in_modes
 from ppo_jax.speed import compiler
+from ppo_jax.speed.batching import is_table
 from ppo_jax.speed.forms import using_form
 
 MAX_CHUNK = 128  # updates between two visits to the host
@@ -79,6 +80,19 @@ def stack(ppos: Sequence[PPO]) -> PPO:
     return jax.tree.map(lambda *leaves: np.array(leaves, _shape(leaves[0]).dtype), *ppos)
 
 
+def leaves_of(ppos: Sequence[PPO]) -> tuple[list[np.ndarray], tuple[int | None, ...]]:
+    """For a program: each with a leading axis of runs, but for tables that all the runs share.
+
+    Also gives the axis of each, as for vmap.
+    """
+    leaves, axes = [], list[int | None]()
+    for first, *others in zip(*map(jax.tree.leaves, ppos), strict=True):
+        is_shared = is_table(first) and all(x is first or np.array_equal(x, first) for x in others)
+        leaves.append(np.asarray(first if is_shared else [first, *others], _shape(first).dtype))
+        axes.append(None if is_shared else 0)
+    return leaves, tuple(axes)
+
+
 def _shape(leaf: Any) -> jax.ShapeDtypeStruct:
     """Python's numbers stay weakly typed, as they are in the pure functions."""
     kind = jax.typeof(leaf)
@@ -88,7 +102,7 @@ def _shape(leaf: Any) -> jax.ShapeDtypeStruct:
 class Program:
     """Compiles or loads its three functions in the background, for blocks of one shape.
 
-    They take the leaves of a stacked PPO, and the state by name, so that they can be stored.
+    They take what `leaves_of` gives, and the state by name, so that they can be stored.
 
     Attributes:
         start: (leaves, seeds, policies) -> state
@@ -100,12 +114,14 @@ class Program:
         self,
         structure: Any,
         leaves: tuple[Any, ...],
+        axes: tuple[int | None, ...],
         device: jax.Device,
         modes: tuple[Any, ...],
         purpose: Purpose,
     ) -> None:
         self._structure, self._leaves, self._purpose = structure, list(leaves), purpose
-        self._device, self._width, self._modes = device, leaves[0].shape[0], dict(modes)
+        self._axes, self._width = list(axes), leaves[axes.index(0)].shape[0]
+        self._device, self._modes = device, dict(modes)
         self.advance: Future[Any] | None = None
         if purpose.trains:
             self.advance = background.submit(self._build, self._advance, compiler.TRAINING)
@@ -121,7 +137,7 @@ class Program:
         def start(leaves: list[Any], seed: jax.Array, policy: Named) -> Named:
             return named(start_runs(self._structure.unflatten(leaves), seed, policy))
 
-        return self._lower(jax.vmap(start), *self._start_arguments)
+        return self._lower(jax.vmap(start, (self._axes, 0, 0)), *self._start_arguments)
 
     def _advance(self) -> Any:
         def advance(leaves: list[Any], state: Named, count: jax.Array) -> tuple[Named, Table]:
@@ -129,25 +145,31 @@ class Program:
             return named(after), table
 
         count = jax.ShapeDtypeStruct((), np.int32)
-        return self._lower(jax.vmap(advance, (0, 0, None)), named(self._state), count)
+        return self._lower(jax.vmap(advance, (self._axes, 0, None)), named(self._state), count)
 
     def _score(self) -> Any:
         def score(leaves: list[Any], state: Named) -> Any:
             return score_runs(*self._unflattened(leaves, state))
 
-        return self._lower(jax.vmap(score), named(self._state))
+        return self._lower(jax.vmap(score, (self._axes, 0)), named(self._state))
 
     @cached_property
     def _start_arguments(self) -> tuple[Any, Named]:
-        seeds, ppos = jax.ShapeDtypeStruct((self._width,), np.uint32), self._ppos
+        seeds = jax.ShapeDtypeStruct((self._width,), np.uint32)
         if not self._purpose.starts_from_policies:
             return seeds, {}
-        return seeds, named(jax.eval_shape(jax.vmap(start_runs), ppos, seeds).learner.weights)
+        return seeds, named(self._shapes_at_start(seeds, {}).learner.weights)
 
     @cached_property
     def _state(self) -> TrainState:
         """Its shapes."""
-        return jax.eval_shape(jax.vmap(start_runs), self._ppos, *self._start_arguments)
+        return self._shapes_at_start(*self._start_arguments)
+
+    def _shapes_at_start(self, seeds: Any, policies: Named) -> TrainState:
+        def start(leaves: list[Any], seed: jax.Array, policy: Named) -> TrainState:
+            return start_runs(self._structure.unflatten(leaves), seed, policy)
+
+        return jax.eval_shape(jax.vmap(start, (self._axes, 0, 0)), self._leaves, seeds, policies)
 
     @property
     def _ppos(self) -> PPO:
@@ -190,9 +212,10 @@ _cache_lock = threading.Lock()
 def program_for(ppos: Sequence[PPO], device: jax.Device, purpose: Purpose) -> Program:
     """The program for a block's runs, made at most once however many workers ask."""
     leaves, structure = jax.tree.flatten(ppos[0])
-    shapes = tuple(x.update(shape=(len(ppos), *x.shape)) for x in map(_shape, leaves))
+    stacked, axes = leaves_of(ppos)
+    shapes = tuple(_shape(x).update(shape=y.shape) for x, y in zip(leaves, stacked, strict=True))
     with _cache_lock:
-        return _program(structure, shapes, device, tuple(current_modes().items()), purpose)
+        return _program(structure, shapes, axes, device, tuple(current_modes().items()), purpose)
 
 
 def forget_programs() -> None:

@@ -22,6 +22,7 @@ from ppo_jax.sweeps.planning import plan_sweep
 from ppo_jax.sweeps.rounds import next_rounds
 from ppo_jax.sweeps.shards import Shard
 from ppo_jax.sweeps.sweep import Sweep
+from ppo_jax.sweeps.tuning import finish_searches
 
 
 def run(
@@ -56,7 +57,7 @@ def resume(
     shard: str | tuple[int, int] | None = None,
     progress: bool = True,
 ) -> Results:
-    """Finish every sweep that was started in a folder.
+    """Finish every sweep and search that was started in a folder.
 
     Args:
         out: The results folder.
@@ -67,7 +68,11 @@ def resume(
     Returns:
         All that the folder holds.
     """
-    return in_rounds(job_for_folder(out, device, shard), partial(execute, progress=progress))
+    train = partial(execute, progress=progress)
+    if shard is None:
+        folder = Folder(Path(out).expanduser())
+        finish_searches(folder, lambda own, plan: train(Job(own, [plan], device, Shard())))
+    return in_rounds(job_for_folder(out, device, shard), train)
 
 
 def in_rounds(job: Job, train: Callable[[Job], Results]) -> Results:

@@ -17,9 +17,9 @@ from ppo_jax.algorithm.records import Evaluation
 from ppo_jax.envs.actions import Choices
 from ppo_jax.errors import DamagedFile
 from ppo_jax.execution.job import Job
-from ppo_jax.execution.programs import MAX_CHUNK, Named, background, program_for, stack
+from ppo_jax.execution.programs import MAX_CHUNK, Named, background, leaves_of, program_for
 from ppo_jax.results.blocks import CURVES, EVERYTHING, KEPT, STATE, WEIGHTS, Block, BlockRecord
-from ppo_jax.results.log import EVALUATED, Log
+from ppo_jax.results.log import EVALUATED, REPEATS, Log
 from ppo_jax.results.starts import policies_of
 from ppo_jax.results.stops import planned_steps
 
@@ -58,7 +58,7 @@ class Trainer:
         self._config, ppos = self._configs[0], job.ppos_of(block)
         self._actions, self._origins = ppos[0].task.actions, [job.origin(self._config.id)]
         self._program = program_for(ppos, device, job.purpose(block))
-        self._leaves = jax.device_put(jax.tree.leaves(stack(ppos)), device)
+        self._leaves = jax.device_put(leaves_of(ppos)[0], device)
         self._updates = 0
         self._healthy_updates = np.zeros(len(block.runs), np.int64)  # fewer if a run diverged
         self._diverged_in = [""] * len(block.runs)
@@ -198,6 +198,8 @@ class Trainer:
                 outcomes.append({"status": "diverged"})
             else:
                 outcomes.append({"status": "done", **own, "cut_episodes": int(cut_episodes[row])})
+                if REPEATS in self._log.columns:
+                    outcomes[-1][REPEATS] = round(self._log.last_tenth(REPEATS)[row])
                 if logged:
                     outcomes[-1] |= {
                         "train_return": logged["episode_return"][row],

@@ -47,11 +47,17 @@ class RNDState(NamedTuple):
 class RND(Extension):
     """Random network distillation (Burda et al., 2019), with one value for both rewards.
 
-    A predictor learns to copy a fixed random network, and errs most on what is new.
+    A predictor learns to copy a fixed random network, and errs most on what is new. Unlike the
+    paper's, the bonus ends with the episode, and is the error over its own spread, clipped at 10.
     """
 
     weight: float = setting(0.01, "Of the error, in its running standard deviations.", at_least=0)
     width: int = setting(64, "Of the random network and its predictor.", at_least=1, at_most=16_384)
+    unit_free: bool = setting(
+        True,
+        "Spend the first rollout on statistics alone, and read nothing after a termination.",
+        earlier=False,
+    )
 
     def init_params(self, example: Experience) -> Any:
         return Embedding(self.width).init(example.key, _rows(example.next_observation, 2))
@@ -61,23 +67,32 @@ class RND(Extension):
         return RNDState(self.init_params(example), Moments.none(features), Moments.none())
 
     def reward(self, params: Any, state: RNDState, experience: Experience) -> Any:
-        error = self._error(params, state, _rows(experience.next_observation, 2))
+        error = self._error(params, state, self._seen(experience))
         bonus = self.weight * state.errors.add(error).scale(error).reshape(experience.reward.shape)
         # The last observation of an episode leads nowhere, however new it is.
         bonus = jnp.where(experience.terminated, 0.0, bonus)
         return experience.reward + bonus, {"rnd_reward": bonus.mean()}
 
     def loss(self, params: Any, state: RNDState, terms: Terms) -> Any:
-        error = self._error(params, state, _rows(terms.next_observation, 1))
+        error = self._error(params, state, self._seen(terms))
         return error, {"rnd_loss": error.mean()}
 
     def after_update(self, update: Update, experience: Experience) -> Update:
-        rows, state = _rows(experience.next_observation, 2), update.state
-        errors = state.errors.add(self._error(update.params, state, rows))
-        return update._replace(state=RNDState(state.target, state.observations.add(rows), errors))
+        rows, before = self._seen(experience), update.state
+        after = before._replace(observations=before.observations.add(rows))
+        error = self._error(update.params, after if self.unit_free else before, rows)
+        return update._replace(state=after._replace(errors=before.errors.add(error)))
+
+    def _seen(self, steps: Experience | Terms) -> Array:
+        """[samples, features] Where each step led."""
+        axes = steps.terminated.ndim
+        before, after = _rows(steps.observation, axes), _rows(steps.next_observation, axes)
+        return jnp.where(steps.terminated.reshape(-1, 1) & self.unit_free, before, after)
 
     def _error(self, params: Any, state: RNDState, rows: Array) -> Array:
         inputs, network = state.observations.standardize(rows), Embedding(self.width)
+        # Both networks give 0 for zeros, so there is no error until there are statistics.
+        inputs *= (state.observations.samples > 0) | (not self.unit_free)
         difference = network.apply(params, inputs) - network.apply(state.target, inputs)  # type: ignore[operator]
         return jnp.square(difference).mean(-1)
 

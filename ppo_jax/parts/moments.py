@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-EPSILON = 1e-8
+RESOLUTION = 1e-6  # of float32: a smaller share of the mean is rounding, and no variation
+SMALLEST = 1e-36  # about the least that float32 holds
 LIMIT = 10.0  # standard deviations; a feature that has never varied would otherwise explode
 
 
@@ -27,14 +28,18 @@ class Moments(NamedTuple):
         axes = tuple(range(values.ndim - self.mean.ndim))
         added = values.size // self.mean.size
         share = added / (self.samples + added)
-        shift = values.mean(axes) - self.mean
+        # Measured from one of them, so that a constant has exactly its own mean, and no variance.
+        first = values[(0,) * len(axes)]
+        values -= jnp.broadcast_to(first, values.shape)
+        shift = first - self.mean + values.mean(axes)
         variance = (1 - share) * (self.variance + share * shift**2) + share * values.var(axes)
         return Moments(self.samples + added, self.mean + share * shift, variance)
 
-    def standardize(self, values: Array) -> Array:
-        return self.scale(values - jnp.broadcast_to(self.mean, values.shape))
+    def standardize(self, values: Array, epsilon: float = 0.0) -> Array:
+        return self.scale(values - jnp.broadcast_to(self.mean, values.shape), epsilon)
 
-    def scale(self, values: Array) -> Array:
-        """Divide by the standard deviation, and clip at +-10."""
-        factor = jnp.broadcast_to(jax.lax.rsqrt(self.variance + EPSILON), values.shape)
+    def scale(self, values: Array, epsilon: float = 0.0) -> Array:
+        """Divide by the standard deviation, and clip at +-10. `epsilon` joins the variance."""
+        variance = self.variance + epsilon + (RESOLUTION * self.mean) ** 2 + SMALLEST
+        factor = jnp.broadcast_to(jax.lax.rsqrt(variance), values.shape)
         return jnp.clip(values * factor, -LIMIT, LIMIT)

@@ -55,7 +55,7 @@ class Experience(NamedTuple):
     gae_lambda: Array | float
     progress: Array  # [] from 0 to 1 over `total_steps`
     key: Array
-    networks: Networks
+    networks: Networks  # with the parameters that acted
     actions: Actions  # the space
 
 

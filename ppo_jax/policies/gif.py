@@ -1,6 +1,7 @@
 """Draws one episode of a policy."""
 
 import os
+import tempfile
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from PIL import Image, ImageDraw
 from ppo_jax.algorithm.records import Actors
 from ppo_jax.algorithm.rollout import act, draw, initial_actors
 from ppo_jax.envs.rover import MarsRover, RoverParams
+from ppo_jax.envs.task import Task
 from ppo_jax.errors import InputError, import_extra
 from ppo_jax.policies.trained import TrainedPolicy
 from ppo_jax.speed.keys import any_key
@@ -29,11 +31,9 @@ DRAWN_BY_GYMNAX = (
 CELL, MILLISECONDS_A_FRAME = 12, 80
 
 
-def write_gif(policy: TrainedPolicy, path: Path, greedy: bool, max_frames: int) -> None:
+def as_gif(policy: TrainedPolicy, greedy: bool, max_frames: int) -> bytes:
     task = policy.ppo.task
     name, is_rover = str(getattr(task.env, "name", "")), isinstance(task.env, MarsRover)
-    if path.suffix.lower() != ".gif":
-        raise InputError(f"{path} must end in .gif.")
     if not is_rover and not any(part in name for part in DRAWN_BY_GYMNAX):
         raise InputError(
             f"gymnax cannot draw {name or 'this environment'}. It draws classic control, MinAtar, "
@@ -45,9 +45,13 @@ def write_gif(policy: TrainedPolicy, path: Path, greedy: bool, max_frames: int) 
             os.environ.setdefault(driver, "dummy")
         import_extra("pygame", "video")
 
-    states, returns = _play(policy, greedy, max_frames)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if is_rover:
+    with tempfile.TemporaryDirectory() as scratch:  # gymnax draws only into a file
+        _draw(path := Path(scratch, "episode.gif"), task, *_play(policy, greedy, max_frames))
+        return path.read_bytes()
+
+
+def _draw(path: Path, task: Task, states: list[Any], returns: list[float]) -> None:
+    if isinstance(task.env, MarsRover):
         first, *rest = (_draw_rover(*now, task.params) for now in zip(states, returns, strict=True))
         first.save(path, save_all=True, append_images=rest, duration=MILLISECONDS_A_FRAME, loop=0)
     else:

@@ -50,6 +50,11 @@ class TrainedPolicy:
         It takes (observations [B, ...], memory [B, M], seed uint32 [], greedy bool []) and
         returns (actions [B, ...], memory [B, M]).
         """
+        with replacing(Path(path)) as file:
+            file.write(self.serialized())
+
+    def serialized(self) -> bytes:
+        """What `export` writes."""
 
         def policy(obs: Any, memory: jax.Array, seed: jax.Array, greedy: jax.Array) -> Any:
             sampled, after = self.act(obs, jax.random.key(seed), memory)
@@ -64,8 +69,7 @@ class TrainedPolicy:
             jax.ShapeDtypeStruct((), np.uint32),
             jax.ShapeDtypeStruct((), np.bool_),
         )
-        with replacing(Path(path)) as file:
-            file.write(exported.serialize())
+        return bytes(exported.serialize())
 
 
 def load_policy(
@@ -110,6 +114,6 @@ def load_policy(
 
 def _is_on_disk(results: Results, digest: str) -> bool:
     code = Folder(results.path).code(digest)
-    return code is not None and all(
-        source.means_the_same_on_disk for source in code.sources.values()
-    )
+    if code is None or not code.has_its_files_in(code.root):
+        return False
+    return all(source.means_the_same_on_disk for source in code.sources.values())

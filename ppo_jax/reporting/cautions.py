@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ppo_jax.reporting.wording import NAMED_AT_MOST, listing, number
+from ppo_jax.results.folder import Folder
 from ppo_jax.results.plans import AT_STEP
 from ppo_jax.settings.values import is_number, show
 from ppo_jax.statistics.analysis import Analysis
@@ -22,19 +23,19 @@ NEAR_CEILING = 0.98  # of the way from a random policy's return
 def cautions(analysis: Analysis, curves: TrainingCurves) -> list[str]:
     said = [*analysis.results.warnings, *about_the_runs(analysis), *_few_seeds(analysis)]
     said += _on_bounds(analysis, curves)
-    for env, best in analysis.best.items():
+    for task, best in analysis.best.items():
         notes = (
             *_edges(analysis, best),
-            *_ceiling(analysis, env),
-            *_collapse(analysis, curves, env),
+            *_ceiling(analysis, task),
+            *_collapse(analysis, curves, task),
         )
-        said += [f"{env}: {note}" for note in notes]
+        said += [f"{task}: {note}" for note in notes]
     return said
 
 
 def about_the_runs(analysis: Analysis) -> list[str]:
     """What changes the meaning of the table itself."""
-    checks = _missing_runs, _divergences, _unfair_comparisons, _later_looks, _outside_scores
+    checks = _missing_runs, _divergences, _tasks, _unfair_comparisons, _later_looks, _outside_scores
     return [text for check in checks for text in check(analysis)]
 
 
@@ -60,6 +61,8 @@ def _outside_scores(analysis: Analysis) -> Iterator[str]:
 def _missing_runs(analysis: Analysis) -> Iterator[str]:
     runs = pd.concat(group.runs for group in analysis.groups)
     unscored = (runs["status"] != "unfinished") & runs[analysis.column].isna()
+    if any(Folder(path).searches() for path in analysis.results.paths):
+        yield "A search has not ended, so its best trial may not be the winner. Run `resume`."
     for count, text in [
         (
             (runs["status"] == "diverged").sum(),
@@ -92,21 +95,46 @@ def _divergences(analysis: Analysis) -> Iterator[str]:
         )
 
 
-def _unfair_comparisons(analysis: Analysis) -> Iterator[str]:
+def _tasks(analysis: Analysis) -> Iterator[str]:
     for env, groups in analysis.by_env.items():
+        if len(tasks := {group.task for group in groups}) > 1:
+            yield (
+                f"{env}: its env.NAME settings make {len(tasks)} tasks, and scores are compared "
+                "only within each. To compare across them, name that axis in --baseline."
+            )
+    for task, groups in analysis.by_task.items():
+        view = str(groups[0].config.values.get("env.observation"))
+        if (
+            task.startswith("navix/")
+            and len({x.config.values.get("env.observation") for x in groups}) == 1
+        ):
+            seen = "only what lies ahead" if "first_person" in view else "the whole grid"
+            yield f"{task}: with env.observation={view}, the agent sees {seen}."
+
+
+def _unfair_comparisons(analysis: Analysis) -> Iterator[str]:
+    for task, groups in analysis.by_task.items():
+        ours = [group for group in groups if not group.is_outside]
+        if len({group.repeats for group in ours}) > 1:
+            steps = [round(group.config.total_steps * group.repeats) for group in ours]
+            yield (
+                f"{task}: total_steps counts the agent's actions, which a wrapper repeats, so its "
+                f"settings trained for {min(steps):,} to {max(steps):,} steps of the "
+                "environment."
+            )
         rounded = {x.config.total_steps for x in groups if "total_steps" in x.config.in_context}
         if len(rounded) > 1:
             yield (
-                f"{env}: budgets are rounded down to whole rollouts, so its settings trained for "
+                f"{task}: budgets are rounded down to whole rollouts, so its settings trained for "
                 f"{min(rounded):,} to {max(rounded):,} steps."
             )
         if {"float32", "tf32"} <= {x.values.get("precision") for x in groups}:
-            yield f"{env}: runs that trained on a CPU did tf32 in float32, so there the two agree."
+            yield f"{task}: runs that trained on a CPU did tf32 in float32, so there the two agree."
         alone = [
-            x.phrase for x in groups if env in analysis.baselines and x not in analysis.baseline_of
+            x.phrase for x in groups if task in analysis.baselines and x not in analysis.baseline_of
         ]
         if alone:
-            yield f"{env}: no baseline has the other settings and the code of {listing(alone)}."
+            yield f"{task}: no baseline has the other settings and the code of {listing(alone)}."
 
 
 def _on_bounds(analysis: Analysis, curves: TrainingCurves) -> Iterator[str]:
@@ -141,7 +169,7 @@ def _few_seeds(analysis: Analysis) -> Iterator[str]:
 
 
 def _edges(analysis: Analysis, best: list[Group]) -> Iterator[str]:
-    groups, top = analysis.by_env[best[0].env], best[0]
+    groups, top = analysis.by_task[best[0].task], best[0]
     if len(best) == len(groups) or _is_at_ceiling(analysis, top):  # nothing to gain beyond
         return
     for axis, value in top.values.items():
@@ -154,9 +182,9 @@ def _edges(analysis: Analysis, best: list[Group]) -> Iterator[str]:
             yield f"the best {axis}, {show(value)}, is at the edge of the grid. Try beyond it."
 
 
-def _ceiling(analysis: Analysis, env: str) -> Iterator[str]:
-    anchor = analysis.anchor(env)
-    count = sum(_is_at_ceiling(analysis, group) for group in analysis.by_env[env])
+def _ceiling(analysis: Analysis, task: str) -> Iterator[str]:
+    anchor = analysis.anchor(task)
+    count = sum(_is_at_ceiling(analysis, group) for group in analysis.by_task[task])
     if anchor and count > 1 and analysis.column in FINAL_RETURNS:
         yield (
             f"{count} settings are at the ceiling of {number(anchor.reference)}, which hides "
@@ -165,17 +193,17 @@ def _ceiling(analysis: Analysis, env: str) -> Iterator[str]:
 
 
 def _is_at_ceiling(analysis: Analysis, group: Group) -> bool:
-    anchor = analysis.anchor(group.env)
+    anchor = analysis.anchor(group.task)
     mean = np.array(group.mean(analysis.column))
     return bool(anchor and anchor.is_ceiling and anchor.normalize(mean) > NEAR_CEILING)
 
 
-def _collapse(analysis: Analysis, curves: TrainingCurves, env: str) -> Iterator[str]:
+def _collapse(analysis: Analysis, curves: TrainingCurves, task: str) -> Iterator[str]:
     """Runs that were deterministic half way, gained nothing after, and fell short of the best."""
-    groups = [group for group in analysis.by_env[env] if not group.is_outside]
+    groups = [group for group in analysis.by_task[task] if not group.is_outside]
     if not len(finals := np.concatenate([group.finished("eval_return") for group in groups])):
         return
-    anchor = analysis.anchor(env)
+    anchor = analysis.anchor(task)
     best = max(finals.max(), anchor.reference) if anchor and anchor.is_ceiling else finals.max()
     noticeable = 0.05 * (anchor.span if anchor else np.abs(finals).max())
     stalled = {}

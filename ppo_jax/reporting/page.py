@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 from matplotlib.figure import Figure
@@ -22,9 +22,9 @@ from ppo_jax.reporting.cautions import cautions
 from ppo_jax.reporting.figures import aggregate, final, training
 from ppo_jax.reporting.figures.view import View
 from ppo_jax.reporting.latex import latex_table
-from ppo_jax.results.files import remove, replacing, write_text
 from ppo_jax.results.folder import PathLike
 from ppo_jax.results.load import Results
+from ppo_jax.results.outputs import remove_output, write_output
 from ppo_jax.results.plans import Config
 from ppo_jax.settings.values import show
 from ppo_jax.statistics.analysis import Analysis
@@ -54,7 +54,7 @@ FIGURES: list[tuple[str, Callable[[View], Figure | None]]] = [
 def report(
     results: Results | PathLike,
     baseline: Given = None,
-    column: str = "eval_return",
+    column: str | None = None,
     margin: float | None = None,
     lower_is_better: bool | None = None,
     outside: Files = None,
@@ -84,6 +84,24 @@ def write_report(analysis: Analysis, out: PathLike | None = None) -> tuple[Path,
     results, view = analysis.results, View(analysis)
     directory = Path(out).expanduser() if out else results.path
     warnings = cautions(analysis, view.curves)
+
+    def write(name: str, content: bytes) -> Path:
+        if (path := write_output(directory, name, content)) != directory / name:
+            warnings.append(f"{directory / name} is yours or was edited, so ours is {path.name}.")
+        return path
+
+    figures = []
+    for (title, make), drawn in zip(FIGURES, _draw_all(view), strict=True):
+        stem = f"figures/{make.__name__}"
+        if drawn is None:
+            for suffix in (".png", ".pdf"):  # from before the sweep grew
+                remove_output(directory, stem + suffix)
+            continue
+        write(f"{stem}.png", drawn.png)
+        file = write(f"{stem}.pdf", drawn.pdf).relative_to(directory)
+        shown = {"png": base64.b64encode(drawn.png).decode(), "width": drawn.width}
+        figures.append({"title": title, "caption": inspect.getdoc(make), "file": file, **shown})
+    write("table.tex", latex_table(analysis).encode())
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("ppo_jax.reporting", "."),
         autoescape=True,
@@ -99,21 +117,24 @@ def write_report(analysis: Analysis, out: PathLike | None = None) -> tuple[Path,
         settings=wording.settings_table(analysis),
         margins=wording.margins(analysis),
         across=wording.across_table(analysis),
-        figures=_figures(view, directory),
+        figures=figures,
         commands=[plan.command for plan in results.plans],
         out=shlex.quote(str(results.path)),
         fixed=_fixed_settings(analysis),
         origins=results.origins,
         commits=sorted({_commit(plan.origin) for plan in results.plans}),
     )
-    path = directory / "report.html"
-    write_text(path, page)
-    write_text(directory / "table.tex", latex_table(analysis))
-    return path, warnings
+    return write("report.html", page.encode()), warnings
 
 
-def _figures(view: View, directory: Path) -> list[dict[str, Any]]:
-    draw, cores = partial(_figure, view, directory), min(usable_cores(), len(FIGURES))
+class Drawn(NamedTuple):
+    pdf: bytes
+    png: bytes
+    width: int  # on a screen
+
+
+def _draw_all(view: View) -> list[Drawn | None]:
+    draw, cores = partial(_draw, view), min(usable_cores(), len(FIGURES))
     # matplotlib is not safe in threads, and a fork is safe only where there are none.
     if (
         cores == 1
@@ -121,36 +142,23 @@ def _figures(view: View, directory: Path) -> list[dict[str, Any]]:
         or "jax" in sys.modules
         or threading.active_count() > 1
     ):
-        return [figure for place in range(len(FIGURES)) if (figure := draw(place))]
+        return [*map(draw, range(len(FIGURES)))]
     with ProcessPoolExecutor(cores, get_context("fork"), _in_this_process.append, (draw,)) as pool:
-        return [figure for figure in pool.map(_draw_here, range(len(FIGURES))) if figure]
+        return [*pool.map(_draw_here, range(len(FIGURES)))]
 
 
-def _draw_here(place: int) -> dict[str, Any] | None:
+def _draw_here(place: int) -> Drawn | None:
     return _in_this_process[0](place)
 
 
-def _figure(view: View, directory: Path, place: int) -> dict[str, Any] | None:
-    title, make = FIGURES[place]
-    stem = directory / "figures" / make.__name__
-    figure = make(view) if _applies(make, view) else None
-    if figure is None:
-        for suffix in (".png", ".pdf"):  # from before the sweep grew
-            remove(stem.with_suffix(suffix))
+def _draw(view: View, place: int) -> Drawn | None:
+    make = FIGURES[place][1]
+    if not _applies(make, view) or (figure := make(view)) is None:
         return None
-    with replacing(stem.with_suffix(".pdf")) as pdf:
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
     figure.set_layout_engine("none")  # it is laid out now, which is half of the time
     figure.savefig(png := io.BytesIO(), format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
-    with replacing(stem.with_suffix(".png")) as file:
-        file.write(png.getvalue())
-    return {
-        "title": title,
-        "caption": inspect.getdoc(make),
-        "file": f"figures/{stem.name}.pdf",
-        "png": base64.b64encode(png.getvalue()).decode(),
-        "width": round(figure.get_figwidth() * SCREEN_DPI),
-    }
+    return Drawn(pdf.getvalue(), png.getvalue(), round(figure.get_figwidth() * SCREEN_DPI))
 
 
 def _applies(make: Callable[..., Any], view: View) -> bool:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ppo_jax.settings.values import show
 from ppo_jax.statistics.analysis import Analysis
+from ppo_jax.statistics.estimates import mean_interval
 from ppo_jax.statistics.finalists import fresh_verdicts
 from ppo_jax.statistics.groups import Group, describe
 from ppo_jax.statistics.scores import Score
@@ -64,7 +65,7 @@ def settings_table(analysis: Analysis) -> pd.DataFrame:
     """Text, one row a setting. Columns with nothing to say are left out."""
     rows = []
     for group, row in zip(analysis.groups, analysis.table.to_dict("records"), strict=True):
-        scale = _scale(analysis, row["env"])
+        scale = _scale(analysis, group.task)
         others = [f"{row[status]} {status}" for status in ("diverged", "unfinished") if row[status]]
         cut_off = f" ({row['cut_off']} with episodes cut off)" if row["cut_off"] else ""
         cut_off += f" ({row['never']} never got there)" if row.get("never") else ""
@@ -77,12 +78,12 @@ def settings_table(analysis: Analysis) -> pd.DataFrame:
                     for axis in (*group.values, *analysis.other_differences)
                 },
                 "Runs": " + ".join([str(row["done"]), *others]) + cut_off,
-                f"{column_name(analysis.column)} [95%]": interval(
+                f"{column_name(analysis.column)} [95% t]": interval(
                     row["mean"], row["low"], row["high"], scale=scale
                 ),
                 "IQM": number(row["iqm"], scale),
                 "Entropy (bits)": number(row["entropy_bits"], 1),
-                "Difference": interval(*gap, scale=scale, sign="+"),
+                "Difference [corrected t]": interval(*gap, scale=scale, sign="+"),
                 "p": _p_value(row["p_adjusted"]),
                 "Verdict": _verdict(row),
             }
@@ -95,8 +96,12 @@ def across_table(analysis: Analysis) -> pd.DataFrame:
     table = analysis.across_envs
     columns = {
         "Setting": table["setting"],
-        "Normalised IQM [95%]": [interval(*estimate, scale=1) for estimate in table["iqm"]],
-        "P(beats the baseline)": [interval(*x, scale=1) if x else "" for x in table["improvement"]],
+        "Normalised IQM [95% bootstrap]": [
+            interval(*estimate, scale=1) for estimate in table["iqm"]
+        ],
+        "P(beats the baseline) [95% Wilson]": [
+            interval(*x, scale=1) if x else "" for x in table["improvement"]
+        ],
     }
     frame = pd.DataFrame(columns)
     return frame.loc[:, (frame != "").any()]
@@ -109,50 +114,55 @@ def headline(analysis: Analysis) -> str:
             return "Every run that has ended diverged."
         return "No run has finished with a score yet."
     if not analysis.verdicts:
-        means = (f"{_mean(analysis, groups[0])} on {env}" for env, groups in analysis.best.items())
+        means = (
+            f"{_mean(analysis, groups[0])} on {task}" for task, groups in analysis.best.items()
+        )
         opening = "Nothing was compared." if analysis.results.axes else "No setting was swept."
-        mean = f"{_top(analysis)} mean" if analysis.results.axes else "mean"
+        has_rivals = len(analysis.groups) > len(analysis.by_task)
+        mean = f"{_top(analysis)} mean" if has_rivals else "mean"
         return f"{opening} The {mean} {_in_a_sentence(analysis.column)} is {listing(means)}."
     named = {describe(values) for values in analysis.baselines.values()}
-    baseline = named.pop() if len(named) == 1 else "each environment's baseline"
+    baseline = named.pop() if len(named) == 1 else "each task's baseline"
     better, worse = map(analysis.word, ("better", "worse"))
     beats = "beats" if analysis.score.has_direction else "is higher than"
     if all(row["seeds"] < 2 for row in analysis.verdicts.values()):
         return f"One seed cannot show whether any setting differs from {baseline}. Add seeds."
-    envs: dict[str, list[str]] = defaultdict(list)
-    for env in dict.fromkeys(group.env for group in analysis.verdicts):
-        verdicts = {row["verdict"] for group, row in analysis.verdicts.items() if group.env == env}
+    tasks: dict[str, list[str]] = defaultdict(list)
+    for task in dict.fromkeys(group.task for group in analysis.verdicts):
+        verdicts = {
+            row["verdict"] for group, row in analysis.verdicts.items() if group.task == task
+        }
         leading = next(v for v in ("better", "worse", "unresolved", "equivalent") if v in verdicts)
-        envs[leading].append(env)
+        tasks[leading].append(task)
     winners = [group for group, row in analysis.verdicts.items() if row["verdict"] == "better"]
-    tops = {group.env: group for group in sorted(winners, key=analysis.merit)}
-    if len(analysis.by_env) == 1 and winners:
+    tops = {group.task: group for group in sorted(winners, key=analysis.merit)}
+    if len(analysis.by_task) == 1 and winners:
         (top,) = tops.values()
         return (
-            f"{top.phrase} {beats} {analysis.baseline_of[top].phrase} on {top.env}, "
+            f"{top.phrase} {beats} {analysis.baseline_of[top].phrase} on {top.task}, "
             f"by {_gap(analysis, top, analysis.verdicts[top])}."
         )
-    envs["better"] = [f"{env} (most with {tops[env].label})" for env in envs["better"]]
+    tasks["better"] = [f"{task} (most with {tops[task].label})" for task in tasks["better"]]
     clauses = {
         "better": f"a setting scores {better} on {{}}",
         "worse": f"none is shown to score {better} on {{}}, and some score {worse}",
         "unresolved": "the seeds so far show no difference on {}",
         "equivalent": "every setting is equivalent on {}",
     }
-    said = (text.format(listing(envs[kind])) for kind, text in clauses.items() if envs[kind])
+    said = (text.format(listing(tasks[kind])) for kind, text in clauses.items() if tasks[kind])
     return f"Against {baseline}, {'; '.join(said)}."
 
 
 def findings(analysis: Analysis) -> list[str]:
-    """The best settings of each environment, and what fresh seeds said of them."""
+    """The best settings of each task, and what fresh seeds said of them."""
     said = []
-    for env, (top, *alike) in analysis.best.items():
-        if len(analysis.by_env[env]) == 1:
+    for task, (top, *alike) in analysis.best.items():
+        if len(analysis.by_task[task]) == 1:
             continue
-        text = f"{env}: the {_top(analysis)} mean is {_mean(analysis, top)}, at {top.phrase}."
+        text = f"{task}: the {_top(analysis)} mean is {_mean(analysis, top)}, at {top.phrase}."
         if alike:
             text += f" It cannot be told from {listing(group.phrase for group in alike)}."
-        elif all(analysis.merit(group) > -math.inf for group in analysis.by_env[env]):
+        elif all(analysis.merit(group) > -math.inf for group in analysis.by_task[task]):
             text += f" Every other setting is {analysis.word('worse')}."
         said.append(text)
     if not analysis.score.has_direction:
@@ -162,7 +172,7 @@ def findings(analysis: Analysis) -> list[str]:
 
 def confirmations(analysis: Analysis) -> list[str]:
     return [
-        f"{group.env}, on {row['seeds']} fresh seeds: {group.phrase} against {baseline.phrase} "
+        f"{group.task}, on {row['seeds']} fresh seeds: {group.phrase} against {baseline.phrase} "
         f"is {_verdict({**row, 'verdict': analysis.word(row['verdict'])})}, "
         f"with a difference of {_gap(analysis, group, row)}."
         for baseline, group, row in fresh_verdicts(analysis)
@@ -170,7 +180,7 @@ def confirmations(analysis: Analysis) -> list[str]:
 
 
 def margins(analysis: Analysis) -> str:
-    each = (f"{number(analysis.margin(env))} on {env}" for env in analysis.by_env)
+    each = (f"{number(analysis.margin(task))} on {task}" for task in analysis.by_task)
     return f"Equivalent means within a margin of {', '.join(each)}."
 
 
@@ -193,21 +203,19 @@ def _top(analysis: Analysis) -> str:
     return "lowest" if analysis.score.sign < 0 else "highest"
 
 
-def _scale(analysis: Analysis, env: str) -> float:
+def _scale(analysis: Analysis, task: str) -> float:
     return max(
-        (abs(group.mean(analysis.column)) for group in analysis.best.get(env, [])), default=1.0
+        (abs(group.mean(analysis.column)) for group in analysis.best.get(task, [])), default=1.0
     )
 
 
 def _mean(analysis: Analysis, group: Group) -> str:
-    return interval(
-        *analysis.interval(group.env, group.finished(analysis.column)),
-        scale=_scale(analysis, group.env),
-    )
+    estimate = mean_interval(group.finished(analysis.column))
+    return interval(*estimate, scale=_scale(analysis, group.task))
 
 
 def _gap(analysis: Analysis, group: Group, row: Mapping[str, Any]) -> str:
-    scale = _scale(analysis, group.env)
+    scale = _scale(analysis, group.task)
     return interval(row["difference"], row["low"], row["high"], scale=scale, sign="+")
 
 
@@ -217,11 +225,8 @@ def _p_value(value: float) -> str:
 
 def _verdict(row: Mapping[Any, Any]) -> str:
     details = [row["note"]] if row["note"] else []
-    if (
-        row["verdict"] == "unresolved"
-        and row["seeds_needed"]
-        and math.isfinite(row.get("difference_low", row.get("low")))
-    ):
+    is_bounded = math.isfinite(row.get("difference_low", row.get("low")))
+    if row["verdict"] == "unresolved" and row["seeds_needed"] and is_bounded:
         needed = row["seeds_needed"]
         details.append("needs over 10,000 seeds" if needed > 10_000 else f"needs ~{needed} seeds")
     return f"{row['verdict']} ({'; '.join(details)})" if details else row["verdict"]

@@ -6,10 +6,13 @@ from dataclasses import replace
 
 from ppo_jax.results.format_1 import as_in_format_1
 from ppo_jax.results.plans import AT_STEP, CODE, INIT_FROM, NO_START, TRAINED, Config, Plan
+from ppo_jax.settings.names import NORMALIZATION, normalizes
 from ppo_jax.settings.values import Value, show
 
 USUAL_MODE = "default"
 FOLDER = "folder"
+# What runs did before these settings, whatever the default of the folder that they meet.
+BEFORE_0_3: dict[str, Value] = {NORMALIZATION: "clipped", "extension.unit_free": False}
 
 
 def configs_of(plans: Sequence[Plan]) -> dict[str, Config]:
@@ -127,7 +130,11 @@ def _added_later(config: Config, defaults: Mapping[str, Mapping[str, Value]]) ->
     added = {
         k: v for k, v in defaults.get(f"core:{config.env}", {}).items() if k not in config.settings
     }
-    for name, choice in {**added, **config.settings}.items() if added else ():
-        of_part = defaults.get(f"{name}={show(choice)}", {})
-        added = added | {k: v for k, v in of_part.items() if k not in config.settings}
-    return added
+    if not normalizes(config.settings):
+        added.pop(NORMALIZATION, None)
+    for name, choice in {**added, **config.settings}.items():
+        of_part = (
+            defaults.get(f"{name}={show(choice)}", {}) if isinstance(choice, str | int) else {}
+        )
+        added |= {k: v for k, v in of_part.items() if k not in config.settings}
+    return {name: BEFORE_0_3.get(name, value) for name, value in added.items()}

@@ -7,7 +7,7 @@ from contextlib import suppress
 from ppo_jax.results.files import changing, digest, write_text
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import Results
-from ppo_jax.results.spreadsheets import write_csv
+from ppo_jax.results.spreadsheets import as_csv
 
 
 def write_derived_files(folder: Folder) -> Results:
@@ -20,7 +20,7 @@ def write_derived_files(folder: Folder) -> Results:
             with changing(table), suppress(FileNotFoundError):
                 kept = table.replace(table.with_stem(f"runs-{digest(table.read_bytes())}"))
                 warnings.warn(f"{results.unread[0]} It was moved to {kept}.", stacklevel=2)
-        write_csv(runs, table)
+        write_text(table, as_csv(runs))
         write_text(folder.path / "manifest.json", json.dumps(results.manifest, indent=1))
         # Otherwise we may just have replaced a fuller table from a shard that ended beside us.
         if folder.finished_files() == finished:

@@ -42,13 +42,13 @@ def remove(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of `path` only once all of it is on disk."""
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     with changing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as file:
+            with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())

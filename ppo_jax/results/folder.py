@@ -24,6 +24,7 @@ from ppo_jax.results.files import (
 )
 from ppo_jax.results.format_1 import upgrade_plan
 from ppo_jax.results.plans import Plan, RunId
+from ppo_jax.results.questions import Question
 from ppo_jax.results.starts import write_policies
 from ppo_jax.usercode.sources import Code
 
@@ -90,6 +91,18 @@ class Folder:
 
     def plans(self) -> list[Plan]:
         """Every request made of this folder, oldest first."""
+        first: dict[str, Plan] = {}
+        for plan in self._every_plan():
+            first.setdefault(plan.id, plan)
+        return list(first.values())
+
+    def question(self) -> Question:
+        """What its runs were last asked to be judged by."""
+        plans = self._every_plan() if self.has_plans() else []
+        return next((plan.judging for plan in reversed(plans) if plan.judging), {})
+
+    def _every_plan(self) -> list[Plan]:
+        """The same runs may have been asked for again, with another question."""
         if not self.has_plans():
             raise InputError(f"{self.path} is no results folder: it has no plans.")
         version = 0
@@ -107,22 +120,30 @@ class Folder:
                 ) from None
             self._check_version(version := stored["format_version"])
             plans.append(Plan.from_json(upgrade_plan(stored) if version == 1 else stored))
-        plans.sort(key=lambda plan: plan.created)
-        return list({plan.id: plan for plan in plans}.values())
+        return sorted(plans, key=lambda plan: plan.created)
+
+    def mark(self) -> None:
+        write_text(self.path / MARKER, "A results folder of ppo_jax.\n")
 
     def add_plans(self, plans: Iterable[Plan]) -> None:
-        stored = {plan.id for plan in self.plans()} if self.has_plans() else set()
+        earlier = self._every_plan() if self.has_plans() else []
+        stored = {plan.id for plan in earlier}
         if not stored:
-            write_text(self.path / MARKER, "A results folder of ppo_jax.\n")
+            self.mark()
         for plan in plans:
             for code in (code for code in plan.copies.values() if isinstance(code, Code)):
                 write_copy(self.path / "code", code)
             for name, policies in plan.policies.items():
                 write_policies(self.starts, name, policies)
-            if plan.id not in stored:
+            is_latest = all(other.created < plan.created for other in earlier)
+            if plan.id not in stored or (is_latest and plan.judging not in ({}, self.question())):
                 write_sealed(
                     self.path / "plans", {"format_version": FORMAT_VERSION, **plan.to_json()}
                 )
+
+    def searches(self) -> list[Path]:
+        """The record of each search of `tune` that has not ended, oldest first."""
+        return sorted(self.path.glob(f"searches/{SEALED}"), key=lambda path: path.stat().st_mtime)
 
     def code(self, digest: str) -> Code | None:
         return read_copy(self.path / "code", digest)

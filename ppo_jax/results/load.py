@@ -16,9 +16,12 @@ from ppo_jax.errors import InputError
 from ppo_jax.results.added import added_columns
 from ppo_jax.results.axes import axes_of, configs_of, joined
 from ppo_jax.results.blocks import CURVES, KEPT, WEIGHTS, BlockRecord
+from ppo_jax.results.crafter import with_crafter_scores
 from ppo_jax.results.folder import FORMAT_VERSION, Contents, Folder, PathLike
+from ppo_jax.results.log import REPEATS
 from ppo_jax.results.origins import warnings_about
 from ppo_jax.results.plans import Config, RunId, runs_of
+from ppo_jax.results.questions import Question
 from ppo_jax.results.stops import planned_steps, step_kept_for
 from ppo_jax.settings.values import is_spelling_of, show
 
@@ -30,7 +33,7 @@ SCORES = [
     "entropy_nats",
     "entropy_bits",
 ]
-DETAILS = ["max_entropy_nats", "random_return", "random_length", "cut_episodes"]
+DETAILS = ["max_entropy_nats", "random_return", "random_length", "cut_episodes", REPEATS]
 
 
 class Results:
@@ -55,7 +58,7 @@ class Results:
         self.axes = axes_of(self.configs.values())
         self.differences = axes_of(self.configs.values(), across_variants=True)
         self.unread: list[str] = []  # why a runs.csv with added columns could not be read
-        self._ids = runs_of(self.plans)
+        self._ids, self._plans_by_path = runs_of(self.plans), plans
         self.plans.sort(key=lambda plan: plan.created)
         self._contents, overlap = self._read_contents()
         self.warnings = warnings_about(self._contents) + overlap
@@ -63,21 +66,24 @@ class Results:
     @cached_property
     def runs(self) -> pd.DataFrame:
         """One row a run, with the columns of runs.csv. One that you add can be a score."""
-        outcomes = self._outcomes
-        scores = SCORES + ["cut_episodes"] * bool(outcomes["cut_episodes"].gt(0).any())
-        columns = outcomes[["status", "steps"]], outcomes[scores].astype(float), self._metrics
-        runs = pd.concat([self._labels, *columns], axis=1)
-        ours = {*runs, "cut_episodes", *(x for c in self.configs.values() for x in c.values)}
+        runs = self._our_columns
         added = pd.DataFrame(index=runs.index)
-        for path in self.paths:
-            planned = {*runs_of(Folder(path).plans())} if self.paths[1:] else None
-            own = runs if planned is None else runs[[run in planned for run in self._ids]]
+        for path in self._oldest_first:
+            plans = self._plans_by_path[str(path)]
+            when = {run: plan.created for plan in reversed(plans) for run in plan.runs}
+            planned = pd.Series([when.get(run) for run in self._ids]).dropna()
+            own = runs.loc[planned.index]
             try:
-                found = added_columns(path / "runs.csv", own, list(self._labels), ours)
+                found = added_columns(path / "runs.csv", own, list(self._labels), planned)
                 added = added.combine_first(found) if len(added.columns) else found
             except InputError as error:
                 self.unread.append(str(error))
         return runs.join(added)
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        """What each folder was last asked to be judged by."""
+        return [Folder(path).question() for path in self.paths]
 
     @property
     def scores(self) -> list[str]:
@@ -188,13 +194,14 @@ class Results:
         return {
             "format_version": FORMAT_VERSION,
             "axes": self.axes,
+            "columns": list(self._our_columns),
             "trained_with": self.origins,
             "plans": [plan.to_json() for plan in self.plans],
         }
 
     def _read_contents(self) -> tuple[Contents, list[str]]:
         """A run that several folders hold counts once. Also gives a warning if they disagree."""
-        contents, *others = (Folder(path).contents(verify=(CURVES,)) for path in self.paths)
+        contents, *others = (Folder(path).contents(verify=(CURVES,)) for path in self._oldest_first)
         differing = 0
         for other in others:
             contents.damage |= other.damage
@@ -204,8 +211,19 @@ class Results:
                 elif other.status(run) != "unfinished":
                     scores = (x.outcome.get("eval_return") for x in (stored, contents.runs[run]))
                     differing += len({*scores}) > 1
-        text = f"{differing} runs have other scores in another folder. The first counts."
+        text = f"{differing} runs have other scores in another folder. The oldest folder counts."
         return contents, [text] if differing else []
+
+    @property
+    def _oldest_first(self) -> list[Path]:
+        return sorted(self.paths, key=lambda path: self._plans_by_path[str(path)][0].created)
+
+    @cached_property
+    def _our_columns(self) -> pd.DataFrame:
+        outcomes = self._outcomes
+        scores = SCORES + ["cut_episodes"] * bool(outcomes["cut_episodes"].gt(0).any())
+        columns = outcomes[["status", "steps"]], outcomes[scores].astype(float), self._metrics
+        return pd.concat([self._labels, *columns], axis=1)
 
     @cached_property
     def _labels(self) -> pd.DataFrame:
@@ -239,7 +257,8 @@ class Results:
     @cached_property
     def _metrics(self) -> pd.DataFrame:
         logged = [x if isinstance(x, dict) else {} for x in self._outcomes["metrics"]]
-        return pd.DataFrame(logged, index=self._outcomes.index, dtype=float)
+        means = pd.DataFrame(logged, index=self._outcomes.index, dtype=float)
+        return with_crafter_scores(means, self._outcomes["train_return"].astype(float))
 
     def __repr__(self) -> str:
         return f"Results({str(self.path)!r})\n{self.runs}"
@@ -276,6 +295,7 @@ def _curves_of(path: Path, runs: np.ndarray, rows: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({"run": [], "step": []}, dtype=int)
     values = record.arrays[CURVES][rows]
     frame = pd.DataFrame(values.reshape(-1, len(record.columns)), columns=record.columns)
+    frame = with_crafter_scores(frame, frame["episode_return"])
     frame.insert(0, "step", np.tile(np.array(record.point_steps, np.int64), len(runs)))
     frame.insert(0, "run", np.repeat(runs, len(record.point_steps)))
     steps_taken = np.repeat([record.outcomes[row]["steps"] for row in rows], values.shape[1])

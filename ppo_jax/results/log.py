@@ -8,6 +8,7 @@ import numpy as np
 
 MAX_POINTS = 200
 EVALUATED = ("eval_return", "greedy_return")  # the columns that `eval_every` adds
+REPEATS = "env_steps_a_step"  # the column that a wrapper with a `step` adds
 PER_EPISODE = ("episode_return", "episode_length")  # these and `info.*` weigh as their episodes
 
 

@@ -5,15 +5,16 @@ import io
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ppo_jax.errors import InputError
-from ppo_jax.results.files import replacing
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 DELIMITERS = ",;\t"
@@ -69,34 +70,41 @@ class Sheet:
 
 def read_sheet(path: Path, needed: Mapping[str, Collection[str]]) -> Sheet:
     """Its header is the first row that has one of the names of each needed column."""
-    text = _text_of(path)
+    text, lacking = unicodedata.normalize("NFC", _text_of(path)), list(needed)
     try:
         for delimiter in DELIMITERS:
             lines = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
             rows = enumerate(([*map(_cell, row)] for row in lines), 1)
             for _, header in itertools.islice(rows, HEADER_WITHIN_ROWS):
-                if all({*names} & {*map(plain, header)} for names in needed.values()):
+                missing = [x for x, names in needed.items() if not {*names} & {*map(plain, header)}]
+                lacking = min(lacking, missing, key=len)
+                if not missing:
                     body = {n: row for n, row in rows if any(row) and row != header}
                     return Sheet(
                         path, delimiter, header, _squared(path, body, header, delimiter == ",")
                     )
     except csv.Error as error:
         raise InputError(f"{path} cannot be read as CSV: {error}.") from None
+    if len(lacking) < len(needed):
+        wanted = (f"the {x}, called {' or '.join(dict.fromkeys(needed[x]))}" for x in lacking)
+        raise InputError(f"{path} has no column for {', and none for '.join(wanted)}.")
     raise InputError(
         f"{path} needs a row that names the columns {', '.join(needed)}, with commas, semicolons "
         f"or tabs between. It begins with {text.strip().partition(chr(10))[0][:80]!r}."
     )
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+    """Alike for names that look alike."""
+    visible = (x for x in unicodedata.normalize("NFKC", name) if unicodedata.category(x) != "Cf")
+    return re.sub(r"[\s_\-\u2010-\u2015]+", "_", "".join(visible).strip().casefold())
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
+def as_csv(frame: pd.DataFrame) -> str:
     text_columns = frame.select_dtypes(exclude=["number", "bool"]).columns
     safe = frame.assign(**{name: frame[name].map(_as_text) for name in text_columns})
-    with replacing(path) as file:
-        safe.to_csv(file, index=False, header=[*map(_as_text, safe.columns)])
+    return safe.to_csv(index=False, header=[*map(_as_text, safe.columns)])
 
 
 def _text_of(path: Path) -> str:

@@ -1,6 +1,6 @@
 """Calls a part's methods, holds them to their shapes, and collects the metrics that they add."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -24,7 +24,7 @@ class Caller:
     def __call__(
         self, part: Part, method: str, *arguments: Any, like: Any = ..., or_scalar: bool = False
     ) -> Any:
-        result = getattr(part, method)(*arguments)
+        result = with_usable_keys(getattr(part, method), *arguments)
         has_metrics = type(result) is tuple and len(result) == 2 and isinstance(result[1], Mapping)
         if has_metrics and (like is ... or not _fits(result, like)):
             result, metrics = result
@@ -45,6 +45,25 @@ class Caller:
             if name in self.metrics:
                 raise InputError(f"{source} adds the metric {name}, which another part adds too.")
             self.metrics[name] = jax.lax.stop_gradient(jnp.asarray(value, jnp.float32))
+
+
+def with_usable_keys(method: Callable[..., Any], *arguments: Any) -> Any:
+    """Our keys are faster than JAX's own, but a sampler such as Poisson's takes only those."""
+    try:
+        return method(*arguments)
+    except NotImplementedError:
+        return method(*map(_with_threefry, arguments))
+
+
+def as_threefry(key: Array) -> Array:
+    return jax.random.wrap_key_data(jax.random.key_data(key), impl="threefry2x32")
+
+
+def _with_threefry(argument: Any) -> Any:
+    if "key" in getattr(argument, "_fields", ()):
+        return argument._replace(key=as_threefry(argument.key))
+    is_key = isinstance(argument, Array) and jnp.issubdtype(argument.dtype, jax.dtypes.prng_key)
+    return as_threefry(argument) if is_key else argument
 
 
 def check_like(part: Part, method: str, result: Any, like: Any) -> Any:

@@ -29,19 +29,18 @@ OTHER_LIBRARIES = {
     "clipping_epsilon": "clip_eps",
     "discounting": "gamma",
     "unroll_length": "rollout_length",
-    "eval_freq": "eval_every",
     "norm_obs": "normalize_observations",
     "norm_reward": "normalize_rewards",
     "reward_normalization": "normalize_rewards",
     "norm_adv": "normalize_advantages",
     "normalize_advantage": "normalize_advantages",
     "activation": "network.activation",
-    "hidden_layer_sizes": "network.hidden",
-    "net_arch": "network.hidden",
 }
 OPTIONS = {"seed": "--seeds and --first-seed", "seeds": "--seeds", "num_seeds": "--seeds"}
 OPTIONS |= {
     "max_seeds": "--max-seeds",
+    "hidden_layer_sizes": "network.hidden, with an x between the widths, as in 64x64",
+    "net_arch": "network.hidden, with an x between the widths, as in 64x64",
     "init_from": "it in a sweep, or ppo_jax.init(ppo, key, weights)",
 }
 
@@ -55,6 +54,28 @@ def _minibatches(size: float, settings: Mapping[str, Any]) -> str:
     )
 
 
+def _batch(size: float, settings: Mapping[str, Any]) -> str:
+    return (
+        f"{_minibatches(size, settings)}, for Stable-Baselines3's. CleanRL's is num_envs x "
+        "rollout_length, and Brax's times its unroll_length is the size of a minibatch"
+    )
+
+
+def _evaluation(steps: float, settings: Mapping[str, Any]) -> str:
+    of_all_envs = steps * settings["num_envs"]
+    return (
+        f"eval_every={show(steps)} for Rejax's, and eval_every={show(of_all_envs)} "
+        "for Stable-Baselines3's, which counts a step of all environments as one"
+    )
+
+
+def _value_clip(width: float, settings: Mapping[str, Any]) -> str:
+    return (
+        f"a Loss whose value_loss clips by {show(width)}. clip_value=true also clips the value, "
+        "but by the policy's own clip_eps"
+    )
+
+
 def _value_weight(weight: float, settings: Mapping[str, Any]) -> str:
     return (
         f"c_value={show(weight)} for CleanRL's, PureJaxRL's or Rejax's, and "
@@ -64,11 +85,19 @@ def _value_weight(weight: float, settings: Mapping[str, Any]) -> str:
 
 # Those whose value does not carry over as it is.
 CONVERSIONS: dict[str, Callable[[float, Mapping[str, Any]], str]] = {
-    "batch_size": _minibatches,
+    "batch_size": _batch,
     "minibatch_size": _minibatches,
     "vf_coef": _value_weight,
-    "clip_range_vf": lambda width, _: f"clip_value=true, which clips by clip_eps={show(width)}",
+    "clip_range_vf": _value_clip,
+    "eval_freq": _evaluation,
 }
+
+
+NORMALIZATION = "normalization"  # a run has this setting only if it normalises something
+
+
+def normalizes(settings: Mapping[str, Any]) -> bool:
+    return any(settings.get(name) for name in ("normalize_observations", "normalize_rewards"))
 
 
 def canonical_setting(name: str) -> str:

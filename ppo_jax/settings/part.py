@@ -14,6 +14,8 @@ from ppo_jax.errors import InputError
 from ppo_jax.settings.declare import Setting, kinds_of, settings_of
 from ppo_jax.settings.names import unknown_setting
 
+GIVEN = "_given"  # the fields that a part was made with, which outrank a preset at any value
+
 
 def traced() -> Any:
     """Declare a field that is traced though it is no float."""
@@ -33,6 +35,11 @@ class Part(metaclass=_DataclassOnce):
 
     Parts that differ only in floats therefore share one compiled program.
     """
+
+    def __new__(cls, *_: Any, **given: Any) -> Self:
+        part = super().__new__(cls)
+        vars(part)[GIVEN] = frozenset(given)
+        return part
 
     def __init_subclass__(cls) -> None:
         if "__init__" in vars(cls):
@@ -67,7 +74,9 @@ class Part(metaclass=_DataclassOnce):
             elif field in declared:
                 value = _as_field(declared[field], value)
             fields[field] = value
-        return dataclasses.replace(self, **fields)  # type: ignore[type-var]
+        part = dataclasses.replace(self, **fields)  # type: ignore[type-var]
+        vars(part)[GIVEN] = vars(self)[GIVEN] | fields.keys()
+        return part
 
     def vouches(self, shortcut: str, method: str) -> bool:
         """Whether the attribute `shortcut` was written for the `method` that is in force.

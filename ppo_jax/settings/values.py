@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+import unicodedata
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -95,7 +96,8 @@ def is_spelling_of(given: Any, value: Value) -> bool:
     if is_number(value):
         with suppress(ValueError):
             return read_float(given) == value
-    return show(value).lower() == show(given).strip().lower()
+    ours, theirs = (unicodedata.normalize("NFC", show(x).strip().lower()) for x in (value, given))
+    return ours.removeprefix("./") == theirs.removeprefix("./")
 
 
 def _read_number(given: Any) -> Decimal:

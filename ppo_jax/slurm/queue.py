@@ -34,6 +34,8 @@ ENDED = {
 }
 # How squeue answers when it is asked for one job alone, and no longer has it.
 NO_SUCH_JOB = "Invalid job id specified"
+OF_A_JOB = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")
+CARDS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 INDICES = r"\d[\d,:%-]*"
 SQUEUE_FIELDS = "--Format=ArrayJobID:|,ArrayTaskID:|,State:|,exit_code:"
 SQUEUE_LINE = re.compile(rf"(\d+)\|\[?({INDICES})\]?\|([^|\s]+)\|([\d:]*)")
@@ -80,7 +82,9 @@ def call(*command: str, stdin: str = "") -> str:
     # A user's defaults for squeue filter its list. Without the length, sacct cuts ranges short.
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SACCT_"))}
     environment |= {"SLURM_BITSTR_LEN": "0"} if command[0] != "sbatch" else {}
-    environment.pop("SBATCH_WAIT", None)
+    # Tasks would inherit these, and take the cards of this shell's job for their own.
+    for name in ("SBATCH_WAIT", *OF_A_JOB, *(CARDS if "SLURM_JOB_ID" in environment else ())):
+        environment.pop(name, None)
     try:
         done = subprocess.run(
             command,

@@ -68,6 +68,7 @@ def script(options: Options, folder: Folder, plan_id: str, shards: Sequence[int]
         *(f"#SBATCH {directive}" for directive in directives),
         "",
         "set -e",
+        "unset SLURM_STEP_GPUS  # of the shell that submitted this, if srun started it",
         f"cd {shlex.quote(str(Path.cwd()))}",
         *options.setup,
         "",

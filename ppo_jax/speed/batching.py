@@ -9,6 +9,13 @@ import jax
 
 from ppo_jax.speed.forms import PLAIN, current_form, on_cpu
 
+TABLE_SIZE = 1024
+
+
+def is_table(leaf: Any) -> bool:
+    """Whether an array is too large to copy for each run or environment."""
+    return getattr(leaf, "size", 1) >= TABLE_SIZE
+
 
 def over_envs(function: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.vmap`. The plain form loops, so that without jit the function sees numbers."""

@@ -1,12 +1,14 @@
 """How many bits the inputs of products keep. Weights and sums are float32 at every precision."""
 
+import re
 from contextlib import AbstractContextManager
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.speed.forms import on_gpu
+from ppo_jax.errors import InputError
+from ppo_jax.speed.forms import PLAIN, current_form, on_gpu
 
 IN_JAX = {"float32": "float32", "tf32": "tensorfloat32", "bfloat16": "BF16_BF16_F32"}
 
@@ -24,13 +26,27 @@ def asked_of_jax() -> dict[str, str]:
     return {"precision": names.get(option, "tf32")} if option else {}
 
 
+def check_device_has(precision: str, device: jax.Device) -> None:
+    generation = str(getattr(device, "compute_capability", ""))
+    if precision == "bfloat16" and re.fullmatch(r"[0-7]\.\d", generation):
+        raise InputError(
+            f"precision=bfloat16 needs a card from the A100 on, not a {device.device_kind}. "
+            "Use precision=tf32, which such a card does in float32."
+        )
+
+
 def is_bfloat16() -> bool:
     return jax.config.jax_default_matmul_precision == IN_JAX["bfloat16"]
 
 
-@jax.custom_vjp
 def bfloat16_product(left: Array, right: Array) -> Array:
-    """Rounds on a CPU too, which ignores JAX's option. What the gradient needs is kept rounded."""
+    """Rounds on a CPU too, which ignores JAX's option."""
+    return _forward(left, right)[0] if current_form() == PLAIN else _keeping_rounded(left, right)
+
+
+@jax.custom_vjp
+def _keeping_rounded(left: Array, right: Array) -> Array:
+    """What the gradient needs is kept rounded."""
     return _forward(left, right)[0]
 
 
@@ -54,4 +70,4 @@ def _summed(left: Array, right: Array) -> Array:
     return jnp.matmul(left, right, precision=precision, preferred_element_type=jnp.float32)
 
 
-bfloat16_product.defvjp(_forward, _backward)
+_keeping_rounded.defvjp(_forward, _backward)

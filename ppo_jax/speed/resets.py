@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend import core
 
-from ppo_jax.speed.batching import over_envs
+from ppo_jax.speed.batching import is_table, over_envs
 from ppo_jax.speed.forms import PLAIN, computed_once, current_form, on_cpu, on_gpu
 
 # In the units of `cost_of`. On a GPU, a loop of unknown length waits for the host at each turn.
@@ -39,8 +39,20 @@ def reset_where(
             return jax.tree.map(partial(jnp.where, ended), fresh, state)
 
         return over_envs(choose)(ended, keys, states)
-    each = jax.tree.map(lambda leaf: jax.lax.broadcast(leaf, ended.shape), params)
-    return _over_all_runs(partial(_reset_in_turn, reset, on_cpu()))(ended, each, keys, states)
+    leaves, structure = jax.tree.flatten(params)
+    tables = {place: leaf for place, leaf in enumerate(leaves) if is_table(leaf)}
+    each = {i: jax.lax.broadcast(x, ended.shape) for i, x in enumerate(leaves) if i not in tables}
+    one_by_one = on_cpu()
+
+    def in_turn(tables: dict[int, Array], *arguments: Any) -> Any:
+        def with_tables(own: dict[int, Array], key: Array) -> Any:
+            return reset(
+                jax.tree.unflatten(structure, [(own | tables)[i] for i in range(len(leaves))]), key
+            )
+
+        return _reset_in_turn(with_tables, one_by_one, *arguments)
+
+    return _over_all_runs(in_turn)(tables, ended, each, keys, states)
 
 
 def cost_of(function: Callable[[Array], Any], key: Array) -> int:
@@ -77,16 +89,23 @@ def _reset_in_turn(
 
 
 def _over_all_runs(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Under vmap, the environments of all runs are one batch. A vmapped loop would select again."""
+    """Under vmap, the environments of all runs are one batch. A vmapped loop would select again.
+
+    The first argument is what all environments share.
+    """
     mapped = jax.custom_batching.custom_vmap(function)
 
     @mapped.def_vmap
-    def as_one_batch(runs: int, is_batched: Any, *arguments: Any) -> Any:
+    def as_one_batch(runs: int, is_batched: Any, shared: Any, *arguments: Any) -> Any:
         def merge(leaf: Array, has_runs: bool) -> Array:
             return jax.lax.collapse(leaf if has_runs else jax.lax.broadcast(leaf, (runs,)), 0, 2)
 
-        results = mapped(*jax.tree.map(merge, arguments, tuple(is_batched)))
-        results = jax.tree.map(lambda x: x.reshape(runs, len(x) // runs, *x.shape[1:]), results)
+        if any(jax.tree.leaves(is_batched[0])):  # each run has its own
+            axes = jax.tree.map(lambda has_runs: 0 if has_runs else None, tuple(is_batched))
+            results = jax.vmap(function, axes)(shared, *arguments)
+        else:
+            results = mapped(shared, *jax.tree.map(merge, arguments, tuple(is_batched[1:])))
+            results = jax.tree.map(lambda x: x.reshape(runs, len(x) // runs, *x.shape[1:]), results)
         return results, jax.tree.map(lambda _: True, results)
 
     return mapped

@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from ppo_jax.results.load import Results
+from ppo_jax.results.questions import completed
+from ppo_jax.settings.values import show
 from ppo_jax.statistics import estimates
 from ppo_jax.statistics.anchors import Anchor, anchors
-from ppo_jax.statistics.baselines import Given, choose_baselines
+from ppo_jax.statistics.baselines import Given, choose_baselines, read_baseline
 from ppo_jax.statistics.comparison import Row, against_best, check_margin, judge
-from ppo_jax.statistics.groups import Group, groups_of, with_outside
+from ppo_jax.statistics.groups import Group, by_task, groups_of, with_outside
 from ppo_jax.statistics.looks import FIRST_SHARE, Look, looks_at
 from ppo_jax.statistics.outside import Files, read_outside
 from ppo_jax.statistics.prospects import DEFAULT_MARGIN_SHARE
@@ -29,69 +31,60 @@ class Analysis:
     Attributes:
         axes: Those of the results, and `method` where there are outside scores.
         by_env: The groups of each environment.
-        baselines: For each environment, the values that make a group a baseline.
+        by_task: The groups of each task. Settings are compared only within one.
+        baselines: For each task, the values that make a group a baseline.
         baseline_of: The baseline of each group that has one.
+        question: What was asked, with the folders' own question where that left something open.
     """
 
     def __init__(
         self,
         results: Results,
         baseline: Given = None,
-        column: str = "eval_return",
+        column: str | None = None,
         margin: float | None = None,
         lower_is_better: bool | None = None,
         outside: Files = None,
     ) -> None:
-        check_margin(margin or 0.0)
-        self.results, self.column, self._margin = results, column, margin
-        self.score = Score(column, lower_is_better)
-        self.groups = groups_of(results, self.score)
+        given = {"baseline": baseline, "column": column, "margin": margin}
+        asked = completed(given | {"lower_is_better": lower_is_better}, *results.questions)
+        check_margin(asked["margin"] or 0.0)
+        self.results, self.column, self._margin = results, asked["column"], asked["margin"]
+        self.score = Score(self.column, asked["lower_is_better"])
+        groups = groups_of(results, self.score)
         if outside:
-            envs = dict.fromkeys(group.config.env for group in self.groups)
-            self.groups = with_outside(self.groups, read_outside(outside, column, envs), self.score)
+            envs = dict.fromkeys(group.config.env for group in groups)
+            groups = with_outside(groups, read_outside(outside, self.column, envs), self.score)
+        named = read_baseline(asked["baseline"], groups)
+        self.question = asked | {"baseline": {k: show(v) for k, v in named.items()} or None}
+        self.by_task = by_task(groups, named)
+        with_task = {group.place: group for own in self.by_task.values() for group in own}
+        self.groups = [with_task[group.place] for group in groups]
         self.axes = list(self.groups[0].values)
         self.by_env: dict[str, list[Group]] = defaultdict(list)
         for group in self.groups:
             self.by_env[group.env].append(group)
-        self.baselines, self.baseline_of = choose_baselines(self.by_env, baseline)
-        self._extents: dict[tuple[str, str], np.ndarray] = {}
+        self.baselines, self.baseline_of = choose_baselines(self.by_task, named)
 
-    def anchor(self, env: str, column: str | None = None) -> Anchor | None:
-        """None also where settings have made it another task, or the score is no return."""
-        if (column or self.column) not in RETURNS or env not in anchors():
-            return None
-        settings = (name for group in self.by_env[env] for name in group.config.settings)
-        return None if any(name.startswith("env.") for name in settings) else anchors()[env]
+    def anchor(self, name: str) -> Anchor | None:
+        """Of a task or an environment. None where it was changed, or the score is no return."""
+        groups = self.by_env.get(name) or self.by_task[name]
+        is_changed = any(x.startswith("env.") for group in groups for x in group.config.settings)
+        return None if is_changed or self.column not in RETURNS else anchors().get(groups[0].env)
 
-    def span(self, env: str) -> float:
+    def span(self, task: str) -> float:
         """From failure to success: between the anchors, or else from 0 to the largest mean."""
-        if anchor := self.anchor(env):
+        if anchor := self.anchor(task):
             return anchor.span
-        return float(np.nan_to_num([abs(x.mean(self.column)) for x in self.by_env[env]]).max())
+        return float(np.nan_to_num([abs(x.mean(self.column)) for x in self.by_task[task]]).max())
 
-    def margin(self, env: str) -> float:
-        return DEFAULT_MARGIN_SHARE * self.span(env) if self._margin is None else self._margin
+    def margin(self, task: str) -> float:
+        return DEFAULT_MARGIN_SHARE * self.span(task) if self._margin is None else self._margin
 
     def merit(self, group: Group) -> float:
         """More is better. Diverging never wins."""
         mean = self.score.sign * group.mean(self.column)
         return -math.inf if group.has_only_diverged or math.isnan(mean) else mean
-
-    def interval(
-        self, env: str, scores: np.ndarray, column: str | None = None
-    ) -> estimates.Estimate:
-        """Of the mean, with room for rare runs at the ends of what this environment can score."""
-        column = column or self.column
-        if not len(scores) or (column == self.column and not self.score.has_direction):
-            return estimates.mean_interval(scores)
-        if anchor := self.anchor(env, column):
-            return estimates.mean_interval(scores, anchor.random, anchor.reference)
-        if (env, column) not in self._extents:
-            seen = np.concatenate([group.finished(column) for group in self.by_env[env]])
-            self._extents[env, column] = np.array([seen.min(), seen.max()] if len(seen) else [])
-        mean, sign = scores.mean(), self.score.sign if column == self.column else 1
-        ends = [*self._extents[env, column], mean - sign * abs(mean)]
-        return estimates.mean_interval(scores, min(ends), max(ends))
 
     def word(self, verdict: str) -> str:
         return verdict if self.score.has_direction else WITHOUT_DIRECTION.get(verdict, verdict)
@@ -113,21 +106,21 @@ class Analysis:
 
     @cached_property
     def best(self) -> dict[str, list[Group]]:
-        """For each environment, the best mean and then those that cannot be told from it."""
+        """For each task, the best mean and then those that cannot be told from it."""
         beaten = {
             group if row["verdict"] == "worse" else self.baseline_of[group]
             for group, row in self.verdicts.items()
             if row["verdict"] in ("better", "worse")
         }
         best = {}
-        for env, groups in self.by_env.items():
+        for task, groups in self.by_task.items():
             if scored := self.ranked(groups):
                 scores = {place: group.scores(self.column) for place, group in enumerate(scored)}
                 shares = [self.verdicts[x]["look"].share for x in groups if x in self.verdicts]
-                families = len(self.by_env) * FIRST_SHARE / min(shares, default=FIRST_SHARE)
+                families = len(self.by_task) * FIRST_SHARE / min(shares, default=FIRST_SHARE)
                 table = against_best(scores, 0, families, self.score.sign < 0)
                 alike = itertools.compress(scored[1:], table["verdict"] != "worse")
-                best[env] = [scored[0], *(group for group in alike if group not in beaten)]
+                best[task] = [scored[0], *(group for group in alike if group not in beaten)]
         return best
 
     @cached_property
@@ -136,7 +129,7 @@ class Analysis:
         rows = []
         for group in self.groups:
             scores, verdict = group.finished(self.column), self.verdicts.get(group, {})
-            mean, low, high = self.interval(group.env, scores)
+            mean, low, high = estimates.mean_interval(scores)
             is_baseline = self.baseline_of.get(group) is group and bool(self.verdicts)
             done = group.runs[group.runs["status"] == "done"]
             rows.append(
@@ -203,7 +196,7 @@ class Analysis:
     ) -> dict[Group, Row]:
         """`families` such comparisons share the 5% error."""
         scores = {group: group.scores(self.column) for group in (baseline, *groups)}
-        margin, span = self.margin(baseline.env), self.span(baseline.env)
+        margin, span = self.margin(baseline.task), self.span(baseline.task)
         rows = judge(scores, baseline, looks, margin, families, self.score.sign < 0, span)
         for group, row in rows.items():
             lost = [x for x in (group, baseline) if x.has_only_diverged]
@@ -215,20 +208,25 @@ class Analysis:
             elif row["verdict"] not in ("better", "worse") and _mostly_never(group, baseline):
                 # The budget stands in for their waits, which may differ by any amount beyond it.
                 row.update(verdict="unresolved", seeds_needed=0, note="most runs never got there")
+            if (times := group.repeats / baseline.repeats) != 1 and not math.isnan(times):
+                more = f"{times:.3g}x the baseline's steps of the environment for each action"
+                row["note"] = "; ".join(filter(None, [row["note"], more]))
         return rows
 
     def _pooled(self, groups: Sequence[Group]) -> estimates.Estimate:
-        scores = [anchors()[group.env].normalize(group.finished(self.column)) for group in groups]
+        in_order = sorted(groups, key=lambda group: group.env)  # the bootstrap draws in turn
+        scores = [anchors()[x.env].normalize(x.finished(self.column)) for x in in_order]
         return estimates.pooled_interquartile_mean(scores)
 
     def _improvement(self, groups: Sequence[Group]) -> estimates.Estimate | None:
         if any(self.baseline_of.get(group, group) is group for group in groups):
             return None
-        pairs = []
-        for group in groups:
-            both = [x.scores(self.column) for x in (group, self.baseline_of[group])]
-            pairs.append(self.score.sign * pd.concat(both, axis=1).dropna().to_numpy().T)
-        return estimates.probability_of_improvement(pairs) if all(x.size for x in pairs) else None
+        pairs = [
+            [self.score.sign * x.finished(self.column) for x in (group, self.baseline_of[group])]
+            for group in groups
+        ]
+        is_whole = all(len(scores) for pair in pairs for scores in pair)
+        return estimates.probability_of_improvement(pairs) if is_whole else None
 
 
 def looks_of(results: Results, pairs: Sequence[tuple[Group, Group]]) -> dict[Group, Look]:
@@ -253,18 +251,19 @@ def _mostly_never(*groups: Group) -> bool:
 def verdicts(
     results: Results,
     baseline: Given = None,
-    column: str = "eval_return",
+    column: str | None = None,
     margin: float | None = None,
     lower_is_better: bool | None = None,
     outside: Files = None,
 ) -> pd.DataFrame:
-    """The report's table as numbers.
+    """The report's table as numbers. What you leave open is as the sweep asked it.
 
     Args:
         results: What `run` or `load` returned.
         baseline: As `"c_entropy=0.01"` or `{"c_entropy": 0.01}`. By default it is no bonus if that
             was swept, and otherwise the first value.
         column: The score: a column of `results.runs` or of the curves, `area` or `steps_to_N`.
+            By default it is `eval_return`.
         margin: A difference too small to matter; by default 5% of the task's range.
         lower_is_better: Which way the score is better, where that is not known.
         outside: CSV files of another codebase's runs, with their environment, method and score.

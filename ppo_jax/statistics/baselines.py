@@ -14,22 +14,21 @@ Given = str | Mapping[str, Any] | None
 
 
 def choose_baselines(
-    by_env: Mapping[str, Sequence[Group]], given: Given
+    by_task: Mapping[str, Sequence[Group]], named: Mapping[str, Any]
 ) -> tuple[dict[str, dict[str, Any]], dict[Group, Group]]:
-    """The values that make a baseline in each environment, and each group's baseline if it has one.
+    """The values that make a baseline in each task, and each group's baseline if it has one.
 
     Axes that the baseline leaves open are held equal: with c_entropy crossed with the learning
     rate, each setting meets c_entropy=0 at its own learning rate.
     """
-    named = None if given is None else _read(given, [x for xs in by_env.values() for x in xs])
     values: dict[str, dict[str, Any]] = {}
     baselines: dict[Group, Group] = {}
-    for env, groups in by_env.items():
-        groups = sorted(groups, key=lambda group: group.runs.index[0])  # as they were first given
+    for task, groups in by_task.items():
+        groups = sorted(groups, key=lambda group: group.place)
         ours = [group for group in groups if not group.is_outside]
         default = _default(ours) or ({METHOD: OURS} if len(ours) < len(groups) else {})
-        if own := default if named is None else named:
-            values[env] = own
+        if own := dict(named) or default:
+            values[task] = own
             baselines |= _match(groups, own)
     if named and not baselines:
         raise InputError(f"No run has {describe(named)}.")
@@ -83,9 +82,11 @@ def _is_alike(one: Group, other: Group, axis: str) -> bool:
     return axis == METHOD or None in values or values[0] == values[1]
 
 
-def _read(given: str | Mapping[str, Any], groups: Sequence[Group]) -> dict[str, Any]:
+def read_baseline(given: Given, groups: Sequence[Group]) -> dict[str, Any]:
     """`c_entropy=0.01`, several of those with commas between, or a bare value of the first axis."""
     axes = list(groups[0].values)
+    if given is None:
+        return {}
     if not axes:
         raise InputError("There is no baseline to choose: no setting was swept.")
     if not isinstance(given, Mapping):
@@ -99,6 +100,8 @@ def _read(given: str | Mapping[str, Any], groups: Sequence[Group]) -> dict[str, 
     for name, text in given.items():
         axis = canonical_setting(name)
         if axis not in axes:
+            if all(is_spelling_of(text, x.config.values.get(axis, "")) for x in groups):
+                continue  # all runs have it
             raise InputError(f"The baseline names {axis}, but the axes are {', '.join(axes)}.")
         known = list(dict.fromkeys(x.values[axis] for x in groups if x.values[axis] is not None))
         matches = [value for value in known if is_spelling_of(text, value)]

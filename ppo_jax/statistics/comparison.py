@@ -10,7 +10,7 @@ import pandas as pd
 
 from ppo_jax.errors import InputError
 from ppo_jax.statistics.differences import difference_of, read_scores
-from ppo_jax.statistics.estimates import ALPHA, MOST_UNSEEN, t_quantile, unseen_share
+from ppo_jax.statistics.estimates import ALPHA, t_quantile
 from ppo_jax.statistics.looks import Look
 from ppo_jax.statistics.prospects import (
     DEFAULT_MARGIN_SHARE,
@@ -40,7 +40,7 @@ def compare(
 
     The verdict is `better` or `worse` if a t-test says so after Holm's correction. It is
     `equivalent` if the interval lies within the margin and there are enough seeds to rule out rare
-    failures, and otherwise `unresolved`. Each interval is at least 95%, and as wide as the level at
+    failures, and otherwise `unresolved`. Each interval is that of its t-test, at the level at
     which Holm's method tested it.
 
     Args:
@@ -134,17 +134,14 @@ def _row(test: Test, p_value: float, lower_is_better: bool) -> Row:
     if p_value < ALPHA:
         verdict = "better" if (gap.mean > 0) != lower_is_better else "worse"
         notes += ["by less than the margin"] if is_equivalent else []
-        # The gain may be absent on a share of the seeds too small to have shown.
-        least = gap.mean * (1 - min(unseen_share(gap.seeds, level / 2), MOST_UNSEEN))
-        low, high = min(low, least), max(high, least)
     elif is_equivalent:
         verdict = "equivalent"
     else:
         needed = seeds_needed(test)
         notes += ["a rare failure is not ruled out"] if is_within_margin else []
-    if p_value >= ALPHA and (is_within_margin or not reach):
-        hidden = unseen_share(gap.seeds, test.level) * test.span / 2
-        low, high = min(low, gap.mean - hidden), max(high, gap.mean + hidden)
+        if not low <= 0 <= high:  # with so few seeds, the test rules out no difference at all
+            low, high = -math.inf, math.inf
+            notes += ["too few seeds for an interval"] if gap.seeds > 1 else []
     is_open = verdict == "unresolved" and gap.seeds < test.look.most_seeds
     if is_open and chance_of_a_verdict(test) < LEAST_CHANCE:
         is_open = False

@@ -1,13 +1,12 @@
 """Point estimates with 95% intervals. The unit is always one run."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 ALPHA = 0.05
-MOST_UNSEEN = 0.05  # the share of runs that an interval leaves room for, at most
 RESAMPLES = 1000  # enough for a standard error
 
 
@@ -22,28 +21,15 @@ def t_quantile(seeds: float | np.ndarray, alpha: float = ALPHA) -> np.ndarray:
     return special.stdtrit(np.subtract(seeds, 1), 1 - alpha / 2)
 
 
-def unseen_share(seeds: int, alpha: float) -> float:
-    """The largest share of all runs that this many seeds would miss with probability `alpha`."""
-    return 1 - alpha ** (1 / max(seeds, 1))
-
-
-def mean_interval(
-    scores: np.ndarray, lowest: float | None = None, highest: float | None = None
-) -> Estimate:
-    """Student's t interval, which is unbounded for one score.
-
-    It is widened for rare runs that score `lowest` or `highest`, which the seeds may have missed.
-    """
+def mean_interval(scores: np.ndarray) -> Estimate:
+    """Student's t interval, which is unbounded for one score."""
     if len(scores) == 0:
         return Estimate(np.nan, np.nan, np.nan)
     mean = float(scores.mean())
     if len(scores) == 1:
         return Estimate(mean, -np.inf, np.inf)
     reach = float(t_quantile(len(scores)) * scores.std(ddof=1) / np.sqrt(len(scores)))
-    rare = min(unseen_share(len(scores), ALPHA / 2), MOST_UNSEEN)
-    below = 0.0 if lowest is None else rare * max(mean - lowest, 0)
-    above = 0.0 if highest is None else rare * max(highest - mean, 0)
-    return Estimate(mean, mean - reach - below, mean + reach + above)
+    return Estimate(mean, mean - reach, mean + reach)
 
 
 def interquartile_mean(scores: np.ndarray) -> np.ndarray:
@@ -84,27 +70,31 @@ def optimality_gap(by_env: Sequence[np.ndarray]) -> Estimate:
 
 def share_above(by_env: Sequence[np.ndarray], thresholds: np.ndarray) -> np.ndarray:
     """[3, thresholds] The share of runs above each, and its interval. All tasks weigh alike."""
-    seeds = np.array([len(scores) for scores in by_env])[:, None]
-    shares = np.array([(scores[:, None] > thresholds).mean(0) for scores in by_env])
-    # This is the standard error that a stratified bootstrap would find.
-    error = np.sqrt((shares * (1 - shares) / np.maximum(seeds - 1, 1)).sum(0)) / len(by_env)
-    reach = t_quantile(int(seeds.min())) * error if seeds.min() > 1 else np.nan
-    return np.clip([shares.mean(0), shares.mean(0) - reach, shares.mean(0) + reach], 0, 1)
+    shares = [(scores[:, None] > thresholds).mean(0) for scores in by_env]
+    return _wilson(np.mean(shares, 0), [*map(len, by_env)])
 
 
-def probability_of_improvement(by_env: Sequence[np.ndarray]) -> Estimate:
-    """That a run of a setting beats one of the baseline. Arrays are [2, seeds], setting first."""
+def probability_of_improvement(by_env: Sequence[Sequence[np.ndarray]]) -> Estimate:
+    """That a run of a setting beats one of the baseline. Each pair has the setting first."""
 
-    def beats(pair: np.ndarray) -> np.ndarray:
-        seeds = pair.shape[-1]
-        wins = []
-        for ours, theirs in (pair, pair[::-1]):  # a tie wins neither way round
-            order = np.concatenate([ours, theirs], -1).argsort(-1, kind="stable")
-            wins.append(np.cumsum(order >= seeds, -1).sum(-1, where=order < seeds))
-        return (1 + (wins[0] - wins[1]) / seeds**2) / 2
+    def beats(ours: np.ndarray, theirs: np.ndarray) -> float:
+        below, up_to = (np.sort(theirs).searchsorted(ours, side) for side in ("left", "right"))
+        return float(np.mean(below + up_to)) / 2 / len(theirs)  # a tie counts half
 
-    estimate = _stratified_bootstrap(lambda pairs: np.mean([*map(beats, pairs)], 0), by_env)
-    return Estimate(*np.clip(estimate, 0, 1).tolist())
+    share = np.mean([beats(*pair) for pair in by_env])
+    return Estimate(*_wilson(share, [min(map(len, pair)) for pair in by_env]).tolist())
+
+
+def _wilson(share: Any, seeds: Sequence[int]) -> np.ndarray:
+    """[3, ...] A mean of shares, one for each environment, with Wilson's interval.
+
+    It takes the most variance that a share can have. A bootstrap finds none where seeds agree.
+    """
+    runs = len(seeds) ** 2 / sum(1 / count for count in seeds)
+    weight = special.ndtri(1 - ALPHA / 2) ** 2 / runs
+    centre = (share + weight / 2) / (1 + weight)
+    reach = np.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    return np.clip([share, centre - reach, centre + reach], 0, 1)
 
 
 def _stratified_bootstrap(

@@ -13,7 +13,7 @@ from ppo_jax.statistics.groups import Group, groups_of
 
 
 def finalists(analysis: Analysis) -> list[Config]:
-    """In pairs: each environment's baseline, then its best other setting."""
+    """In pairs: each task's baseline, then its best other setting."""
     analysis.score.check_direction()
     if not (pairs := _pairs(analysis)):
         raise InputError(
@@ -25,7 +25,7 @@ def finalists(analysis: Analysis) -> list[Config]:
 
 @lru_cache(maxsize=1)  # the terminal and the report each ask, and it reads a folder
 def fresh_verdicts(analysis: Analysis) -> list[tuple[Group, Group, Row]]:
-    """Baseline, challenger and verdict for each environment, on fresh seeds alone."""
+    """Baseline, challenger and verdict for each task, on fresh seeds alone."""
     folder = Folder(analysis.results.path).confirmation
     if not folder.has_plans():
         return []
@@ -34,7 +34,7 @@ def fresh_verdicts(analysis: Analysis) -> list[tuple[Group, Group, Row]]:
         return []  # the user has yet to add it there
     fresh = {x.config.id: x for x in groups_of(results, analysis.score)}
     pairs = [pair for pair in _pairs(analysis) if all(x.config.id in fresh for x in pair)]
-    again = [[replace(fresh[x.config.id], env=x.env) for x in pair] for pair in pairs]
+    again = [[replace(fresh[x.config.id], task=x.task) for x in pair] for pair in pairs]
     looks = looks_of(results, [(other, base) for base, other in again])
     return [
         (*pair, analysis.compare_with(base, [other], len(pairs), looks)[other])
@@ -45,5 +45,5 @@ def fresh_verdicts(analysis: Analysis) -> list[tuple[Group, Group, Row]]:
 def _pairs(analysis: Analysis) -> list[tuple[Group, Group]]:
     baseline_of = analysis.baseline_of
     ours = {x for x in analysis.verdicts if not (x.is_outside or baseline_of[x].is_outside)}
-    ranked = (analysis.ranked(x for x in xs if x in ours) for xs in analysis.by_env.values())
+    ranked = (analysis.ranked(x for x in xs if x in ours) for xs in analysis.by_task.values())
     return [(baseline_of[groups[0]], groups[0]) for groups in ranked if groups]

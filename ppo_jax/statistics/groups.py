@@ -1,15 +1,18 @@
 """The runs of a folder, in one group for each environment and setting."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ppo_jax.errors import InputError
 from ppo_jax.results.axes import env_label
 from ppo_jax.results.load import SCORES, Results
+from ppo_jax.results.log import REPEATS
 from ppo_jax.results.plans import Config
 from ppo_jax.settings.values import is_number, show
 from ppo_jax.statistics.outside import METHOD, OURS
@@ -22,6 +25,8 @@ class Group:
     env: str  # with the version of its code, where the folder holds several
     values: dict[str, Any]  # on each axis; None for a setting of a part that it lacks
     runs: pd.DataFrame  # rows of Results.runs, where diverged runs have the worst score
+    place: int = 0  # among the folders' configurations, as they were first given
+    task: str = ""  # `env`, with the values of `env.NAME` that make it a task of its own
 
     @property
     def label(self) -> str:
@@ -40,6 +45,11 @@ class Group:
     @property
     def has_only_diverged(self) -> bool:
         return self.count("diverged") > 0 and not self.count("done")
+
+    @property
+    def repeats(self) -> float:
+        """The environment's steps in one of the agent's."""
+        return float(self.runs[REPEATS].iloc[0])
 
     def scores(self, column: str) -> pd.Series:
         """By seed; NaN where a run is unfinished."""
@@ -69,12 +79,15 @@ def describe(values: Mapping[str, Any]) -> str:
 def groups_of(results: Results, score: Score) -> list[Group]:
     """In order of environment and then of value: numbers ascending, and the rest as first given."""
     envs = {key: env_label(config, results.axes) for key, config in results.configs.items()}
-    runs = _with_diverged_scored(results, score, results.details["config"].map(envs))
+    tasks = {key: repr([envs[key], *_changes(config)]) for key, config in results.configs.items()}
+    runs = _with_diverged_scored(results, score, results.details["config"].map(tasks))
+    in_order = dict.fromkeys(config.id for plan in results.plans for config in plan.configs)
+    places = {key: place for place, key in enumerate(in_order)}
     groups = []
     for key, rows in runs.groupby("config", sort=False):
         config = results.configs[str(key)]
         values = {axis: config.values.get(axis) for axis in results.axes}
-        groups.append(Group(config, envs[str(key)], values, rows))
+        groups.append(Group(config, envs[str(key)], values, rows, places[config.id]))
     first_given: dict[Any, int] = {}
     for group in groups:
         for item in (group.env, *group.values.items()):
@@ -86,6 +99,35 @@ def groups_of(results: Results, score: Score) -> list[Group]:
     return sorted(groups, key=lambda x: (first_given[x.env], [*map(place, x.values.items())]))
 
 
+def by_task(groups: Sequence[Group], compared: Collection[str]) -> dict[str, list[Group]]:
+    """With their `task`. A changed environment is a task of its own.
+
+    `compared` are the axes that the user's baseline names, along which tasks may differ.
+    """
+    by_env: dict[str, list[Group]] = defaultdict(list)
+    for group in groups:
+        by_env[group.env].append(group)
+    tasks = defaultdict(list)
+    for env, own in by_env.items():
+        ours = [group for group in own if not group.is_outside]
+        names = sorted({name for group in ours for name, _ in _changes(group.config)} - {*compared})
+        names = [x for x in names if x in own[0].values or "variant" not in compared]
+        names = [x for x in names if len({group.config.values.get(x) for group in ours}) > 1]
+        unchanged = [x for x in ours if not x.config.settings.keys() & {*names}]
+        if len(ours) < len(own) and not unchanged:
+            raise InputError(f"It is unclear which {names[0]} of {env} the outside scores are for.")
+        for group in own:
+            values = (unchanged[0] if group.is_outside else group).config.values
+            changes = describe({name: values.get(name) for name in names})
+            task = f"{env} ({changes})" if changes else env
+            tasks[task].append(replace(group, task=task))
+    return dict(tasks)
+
+
+def _changes(config: Config) -> list[tuple[str, Any]]:
+    return sorted(item for item in config.settings.items() if item[0].startswith("env."))
+
+
 def with_outside(groups: Sequence[Group], outside: pd.DataFrame, score: Score) -> list[Group]:
     """Each environment's groups, and after them one for each method of the outside scores."""
     ours = [replace(group, values={**group.values, METHOD: OURS}) for group in groups]
@@ -94,29 +136,32 @@ def with_outside(groups: Sequence[Group], outside: pd.DataFrame, score: Score) -
     runs = pd.DataFrame({"seed": -1 - places, "status": "done"}, places)
     runs = runs.reindex(columns=groups[0].runs.columns)
     runs[score.column], runs["never"] = outside["score"].to_numpy(), False
-    theirs = []
+    theirs: list[Group] = []
     for like in {group.env: group for group in ours}.values():
         for method, rows in outside[outside["env"] == like.config.env].groupby(METHOD, sort=False):
             values = dict.fromkeys(like.values) | {METHOD: method}
             config = Config(like.config.env, {}, in_context={METHOD: str(method)})
-            theirs.append(Group(config, like.env, values, runs.iloc[rows.index]))
+            theirs.append(
+                Group(config, like.env, values, runs.iloc[rows.index], len(ours) + len(theirs))
+            )
     envs = list(dict.fromkeys(group.env for group in ours))
     return sorted([*ours, *theirs], key=lambda group: envs.index(group.env))
 
 
-def _with_diverged_scored(results: Results, score: Score, envs: pd.Series) -> pd.DataFrame:
+def _with_diverged_scored(results: Results, score: Score, tasks: pd.Series) -> pd.DataFrame:
     """A diverged run scores no better than the random policy, or than any run that finished."""
     runs = results.runs[["env", "seed", "status", *SCORES]].join(results.details)
     runs[score.column], runs["never"] = score.of(results), False
+    runs[REPEATS] = _repeats(results)
     if score.threshold is not None:
-        _limit_waits(runs, results, score.column, envs)
+        _limit_waits(runs, results, score.column, tasks)
     untrained = dict.fromkeys(RETURNS, runs["random_return"])
     untrained["eval_length"] = runs["random_length"]
     signs = dict.fromkeys(FINAL_RETURNS, 1) | (
         {score.column: score.sign} if score.has_direction else {}
     )
     for column, sign in signs.items():
-        worst = (sign * runs[column]).groupby(envs).transform("min")
+        worst = (sign * runs[column]).groupby(tasks).transform("min")
         random = (sign * untrained.get(column, worst * math.nan)).replace([np.inf, -np.inf], np.nan)
         runs[column] = runs[column].mask(
             runs["status"] == "diverged", sign * np.fmin(worst, random)
@@ -124,12 +169,28 @@ def _with_diverged_scored(results: Results, score: Score, envs: pd.Series) -> pd
     return runs
 
 
-def _limit_waits(runs: pd.DataFrame, results: Results, column: str, envs: pd.Series) -> None:
+def _repeats(results: Results) -> pd.Series:
+    """As measured, or for runs that did not record it, as `action_repeat` was set."""
+    keys = results.details["config"]
+    stated = {
+        key: x.settings.get("wrapper.repeats", 1)
+        if "action_repeat" in str(x.values.get("wrapper"))
+        else 1
+        for key, x in results.configs.items()
+    }
+    measured = results.details[REPEATS].groupby(keys).transform("max")
+    return measured.fillna(keys.map(stated).astype(float)).clip(lower=1)
+
+
+def _limit_waits(runs: pd.DataFrame, results: Results, column: str, tasks: pd.Series) -> None:
     """A run that never reaches the threshold has waited for the whole budget, and is marked.
 
-    The budget is the shortest of its environment, so that no setting gains by giving up sooner.
+    The budget is the shortest of its task, so that no setting gains by giving up sooner.
     """
     budgets = runs["config"].map({key: x.total_steps for key, x in results.configs.items()})
-    shortest = budgets.groupby(envs).transform("min")
+    # In steps of the setting that repeats its actions least, so that repeating is no gain.
+    scale = runs[REPEATS] / runs[REPEATS].groupby(tasks).transform("min")
+    runs[column], budgets = runs[column] * scale, budgets * scale
+    shortest = budgets.groupby(tasks).transform("min")
     runs["never"] = (runs[column] > shortest) | (runs["status"] == "diverged")
     runs[column] = runs[column].mask(runs["never"], shortest)

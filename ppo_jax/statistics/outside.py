@@ -9,13 +9,14 @@ from pathlib import Path
 import pandas as pd
 
 from ppo_jax.errors import InputError, did_you_mean
-from ppo_jax.results.spreadsheets import Sheet, plain, read_sheet
+from ppo_jax.results.spreadsheets import plain, read_sheet
+from ppo_jax.statistics.run_rows import check_one_row_a_run
+from ppo_jax.statistics.scores import FINAL_RETURNS
 
 METHOD, OURS = "method", "ppo_jax"  # the axis that such scores add, and our own runs' place on it
 ENVIRONMENT_NAMES = ("environment", "env", "env_id", "env_name", "task", "game")
 METHOD_NAMES = ("method", "algorithm", "algo", "agent")
-SCORE_NAMES = ("score", "return", "reward")
-STEP_NAMES = ("step", "steps", "timestep", "timesteps", "global_step", "iteration", "epoch")
+RETURN_NAMES = ("return", "reward")
 
 Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 
@@ -26,16 +27,17 @@ def read_outside(files: Files, column: str, envs: Collection[str]) -> pd.DataFra
     unique = dict.fromkeys(Path(path).expanduser().resolve() for path in paths)
     rows = [row for path in unique for row in _rows(path, column, envs)]
     table = pd.DataFrame(rows, columns=["env", METHOD, "score"])
-    spelling = table[METHOD].groupby(table[METHOD].map(plain)).transform("first")
+    spelling = table[METHOD].groupby(table[METHOD].map(plain)).transform("min")
     return table.assign(method=spelling)
 
 
 def _rows(path: Path, column: str, envs: Collection[str]) -> list[tuple[str, str, float]]:
     needed = {"environment": ENVIRONMENT_NAMES, "method": METHOD_NAMES}
-    sheet = read_sheet(path, needed | {"score": (plain(column), *SCORE_NAMES)})
+    score_names = ("score", *(RETURN_NAMES if column in FINAL_RETURNS else ()))
+    sheet = read_sheet(path, needed | {"score": (plain(column), *score_names)})
     score = sheet.place([plain(column)])
     places = [*map(sheet.place, needed.values())]
-    places.append(sheet.place(SCORE_NAMES) if score is None else score)
+    places.append(sheet.place(score_names) if score is None else score)
     env_place, method_place, score_place = (place or 0 for place in places)
     for number, row in sheet.rows.items():
         for place in (place for place in (env_place, method_place, score_place) if not row[place]):
@@ -45,7 +47,7 @@ def _rows(path: Path, column: str, envs: Collection[str]) -> list[tuple[str, str
             )
         if plain(row[method_place]) == OURS:
             raise InputError(f"{path}, row {number}: {OURS} is the name of the folder's own runs.")
-    _check_one_row_a_run(sheet, env_place, method_place)
+    check_one_row_a_run(sheet, env_place, method_place, score_place)
 
     ours = _by_spelling(envs)
     rows = list(zip(sheet.texts(env_place), sheet.texts(method_place), strict=True))
@@ -69,30 +71,3 @@ def _by_spelling(envs: Collection[str]) -> dict[str, str]:
     short = [plain(env.rpartition("/")[2].rpartition(":")[2]) for env in envs]
     unique = {name: env for name, env in zip(short, envs, strict=True) if short.count(name) == 1}
     return unique | {plain(env): env for env in envs}
-
-
-def _check_one_row_a_run(sheet: Sheet, env_place: int, method_place: int) -> None:
-    """A learning curve, or a row of means, would count as many more runs."""
-    for place in (x for x, name in enumerate(sheet.columns) if plain(name) in STEP_NAMES):
-        steps: dict[tuple[str, str], str] = {}
-        for number, row in sheet.rows.items():
-            if (
-                steps.setdefault((plain(row[env_place]), plain(row[method_place])), row[place])
-                != row[place]
-            ):
-                raise InputError(
-                    f"{sheet.path}, row {number} has another {sheet.columns[place]} than the rows "
-                    "before it. Give one final score for each run, and no learning curves."
-                )
-    seed_place, seen = sheet.place(["seed"]), set()
-    if seed_place is None:
-        return
-    for number, row in sheet.rows.items():
-        run = plain(row[env_place]), plain(row[method_place]), row[seed_place]
-        if run in seen or not any(character.isdigit() for character in run[2]):
-            problem = "repeats the seed" if run in seen else "has no number as its seed, but"
-            raise InputError(
-                f"{sheet.path}, row {number} {problem} {run[2]!r}. Give one final score for each "
-                "run, and no means."
-            )
-        seen.add(run)

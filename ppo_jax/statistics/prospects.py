@@ -1,5 +1,6 @@
 """What more seeds could do for a comparison that has no verdict yet."""
 
+import bisect
 import math
 from typing import NamedTuple
 
@@ -48,16 +49,19 @@ def seeds_needed(test: Test) -> int:
     if gap.seeds < 2:
         return fewest
     z = special.ndtri(1 - level / 2)
+    # The normal approximation, with Guenther's correction for an unknown spread.
+    effect = abs(gap.mean) / (z + special.ndtri(POWER))
+    difference = (test.deviation / effect) ** 2 + z**2 / 2 if effect else math.inf
 
-    def to_resolve(room: float) -> float:
-        if room <= 0:
-            return math.inf
-        # The normal approximation, with Guenther's correction for an unknown spread.
-        return ((z + special.ndtri(POWER)) * test.deviation / room) ** 2 + z**2 / 2
+    def lies_within_margin(seeds: int) -> bool:
+        """Both ends of the interval must."""
+        rooms = (test.margin + np.array([-1, 1]) * gap.mean) * math.sqrt(seeds) / test.deviation
+        return special.stdtr(seeds - 1, rooms - t_quantile(seeds, level)).sum() - 1 >= POWER
 
-    within_margin = to_resolve(test.margin - abs(gap.mean)) if test.deviation else 0
+    counts = range(2, MOST_SEEDS if test.deviation else 2)
+    within_margin = 2 + bisect.bisect_left(counts, True, key=lies_within_margin)
     equivalence = max(within_margin, seeds_to_rule_out_failures(test))
-    return max(math.ceil(min(to_resolve(abs(gap.mean)), equivalence, MOST_SEEDS)), fewest)
+    return max(math.ceil(min(difference, equivalence, MOST_SEEDS)), fewest)
 
 
 def chance_of_a_verdict(test: Test) -> float:

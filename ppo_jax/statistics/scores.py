@@ -10,6 +10,7 @@ import pandas as pd
 
 from ppo_jax.errors import InputError, did_you_mean
 from ppo_jax.results.load import SCORES, Results
+from ppo_jax.results.log import PER_EPISODE
 from ppo_jax.settings.values import read_float
 
 FINAL_RETURNS = ("train_return", "eval_return", "greedy_return")
@@ -57,7 +58,7 @@ class Score:
         elif not done.any():
             scores = pd.Series(math.nan, done.index)
         elif self.column in RETURNS or self.threshold is not None:
-            scores = self._of_a_curve(results.curves())
+            scores = self._of_a_curve(learning_curves(results))
         elif self.column in (logged := results.curves()).loc[:, "step":].columns[1:]:
             last = logged["step"] > 0.9 * logged.groupby("run")["step"].transform("max")
             scores = logged[last].groupby("run")[self.column].mean()
@@ -79,6 +80,37 @@ class Score:
         waits = points["step"].where(points[name] >= self.threshold, np.inf)
         has_curve = points[name].notna().groupby(points["run"]).any()
         return waits.groupby(points["run"]).min().where(has_curve | (name == "episode_return"))
+
+
+def learning_curves(results: Results) -> pd.DataFrame:
+    """The curves, with each return and length a mean over enough of the latest episodes.
+
+    The episodes that have just ended are the short ones among those that began together. So a point
+    reaches back until it holds an episode for each environment, and twice the steps of the episodes
+    that are still running. It is empty while most steps so far belong to those.
+    """
+    points = results.curves()
+    if "episodes" not in points:
+        return points
+    run, count = points["run"].to_numpy(), points["episodes"].fillna(0).to_numpy(float)
+    envs = {key: int(config.settings["num_envs"]) for key, config in results.configs.items()}
+    least = results.details["config"].map(envs).to_numpy()[run]
+    sums = {x: np.nan_to_num(count * points[x].to_numpy(float)) for x in PER_EPISODE}
+    episodes, steps = (np.append(0, np.cumsum(x)) for x in (count, sums["episode_length"]))
+    first, end = run.searchsorted(run), np.arange(len(run)) + 1
+    running = points["step"].to_numpy() - (steps[end] - steps[first])
+
+    by_count = episodes.searchsorted(episodes[end] - least, "right") - 1
+    by_steps = steps.searchsorted(steps[end] - 2 * running, "right") - 1
+    start = np.maximum(np.minimum(by_count, by_steps), first)
+    is_known = (by_count >= first) & (running <= steps[end] - steps[first])
+    for name, own in sums.items():
+        totals = pd.Series(own).groupby(run).cumsum().to_numpy()
+        means = (totals - totals[start] + own[start]) / np.maximum(
+            episodes[end] - episodes[start], 1
+        )
+        points[name] = np.where(is_known, means, np.nan).astype(np.float32)
+    return points
 
 
 def area(points: pd.DataFrame, name: str) -> pd.Series:

@@ -8,12 +8,12 @@ import pandas as pd
 from ppo_jax.results.load import Results
 from ppo_jax.results.log import EVALUATED
 from ppo_jax.statistics.groups import Group
-from ppo_jax.statistics.scores import area
+from ppo_jax.statistics.scores import area, learning_curves
 
 
 class TrainingCurves:
     def __init__(self, results: Results) -> None:
-        self._points = results.curves()
+        self._points = learning_curves(results)
         self._rows = self._points.groupby("run").indices
 
     @property

@@ -9,6 +9,7 @@ from ppo_jax.errors import InputError
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import Results
 from ppo_jax.results.plans import FIRST_FRESH_SEED, Config, Plan
+from ppo_jax.results.questions import Question
 from ppo_jax.results.starts import read_policies, stacked
 from ppo_jax.sweeps import origins
 from ppo_jax.sweeps.planning import MAX_RUNS, SEEDS
@@ -18,7 +19,7 @@ FEWEST_BY_DEFAULT = 10
 
 
 def plan_confirmation(
-    results: Results, configs: Sequence[Config], seeds: Any
+    results: Results, configs: Sequence[Config], seeds: Any, question: Question
 ) -> tuple[Folder, Plan]:
     """The folder's own folder for confirmations, and the plan that trains `configs` there."""
     if seeds is None:
@@ -47,7 +48,7 @@ def plan_confirmation(
         origin=origins.of_plan(),
         copies={x: folder.code(x) for config in configs for x in config.code.values()},
         policies={name: stacked(read_policies(folder.starts, name)) for name in starts},
-        judging={},
+        judging=dict(question),
         round=None,
         own_seeds={},
     )

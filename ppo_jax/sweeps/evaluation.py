@@ -19,7 +19,7 @@ from ppo_jax.settings.modes import in_modes
 from ppo_jax.settings.values import show
 from ppo_jax.sweeps import origins
 from ppo_jax.sweeps.planning import MAX_CONFIGS, MAX_RUNS, config_of, split_grid, unused_folder
-from ppo_jax.sweeps.stored import StoredRuns, stored_defaults
+from ppo_jax.sweeps.stored import stored_defaults
 from ppo_jax.sweeps.transfer import Source
 
 
@@ -40,7 +40,7 @@ def plan_evaluation(
         raise InputError(f"The limit is {MAX_RUNS:,} runs and {MAX_CONFIGS:,} settings.")
 
     folder = Folder(results.path)
-    stored, resolvers = StoredRuns(folder, results.plans), dict[str, Resolver]()
+    stored, resolvers = source.stored, dict[str, Resolver]()
     configs, own_seeds = {}, {}
     for trained in (results.configs[key] for key in seeds):
         stored.check_unedited(trained)

@@ -1,6 +1,5 @@
 """Checks, before anything trains, that a sweep can be judged as was asked."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import jax
@@ -13,25 +12,28 @@ from ppo_jax.errors import InputError, did_you_mean
 from ppo_jax.results.axes import axes_of, configs_of
 from ppo_jax.results.load import SCORES
 from ppo_jax.results.plans import Plan
-from ppo_jax.statistics.baselines import choose_baselines
+from ppo_jax.statistics.baselines import choose_baselines, read_baseline
 from ppo_jax.statistics.comparison import check_margin
-from ppo_jax.statistics.groups import Group
+from ppo_jax.statistics.groups import Group, by_task
 from ppo_jax.statistics.scores import RETURNS, Score
 
 
-def check_judging(plans: Sequence[Plan], ppos: Iterable[PPO]) -> None:
+def check_judging(plans: Sequence[Plan], ppos: Iterable[PPO], is_new_score: bool) -> None:
     """`plans` are the folder's, with the new one last, and `ppos` one of each shape in that."""
     judging = plans[-1].judging
     check_margin(judging["margin"] or 0.0)
-    check_score(Score(judging["column"], judging["lower_is_better"]), ppos)
+    if is_new_score:
+        check_score(Score(judging["column"], judging["lower_is_better"]), ppos)
     if judging["baseline"] is None and not plans[-1].round:
         return
     configs = configs_of(plans).values()
-    axes, by_env = axes_of(configs), defaultdict(list)
-    for place, config in enumerate(configs):
-        values = {axis: config.values.get(axis) for axis in axes}
-        by_env[config.env].append(Group(config, config.env, values, pd.DataFrame(index=[place])))
-    baselines = choose_baselines(by_env, judging["baseline"])[1]
+    axes, no_runs = axes_of(configs), pd.DataFrame()
+    groups = [
+        Group(config, config.env, {axis: config.values.get(axis) for axis in axes}, no_runs, place)
+        for place, config in enumerate(configs)
+    ]
+    named = read_baseline(judging["baseline"], groups)
+    baselines = choose_baselines(by_task(groups, named), named)[1]
     if plans[-1].round and all(group is baseline for group, baseline in baselines.items()):
         raise InputError("--seeds auto needs something to compare, as in c_entropy=0,0.01.")
 

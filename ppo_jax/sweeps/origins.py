@@ -48,8 +48,8 @@ def of_training(
 
 @cache
 def _versions() -> dict[str, str]:
-    files = sorted(path for part in TRAINING_CODE for path in (PACKAGE / part).rglob("*.py"))
-    source = digest(b"".join(path.read_bytes() for path in files))[:12]
+    files = sorted(path for part in TRAINING_CODE for path in (PACKAGE / part).rglob("[!.]*.py"))
+    source = digest(b"".join(path.read_bytes() for path in files if path.is_file()))[:12]
     return {**{name: metadata.version(name) for name in LIBRARIES}, "the training code": source}
 
 

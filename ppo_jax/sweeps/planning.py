@@ -22,6 +22,7 @@ from ppo_jax.errors import InputError
 from ppo_jax.results.folder import Folder, PathLike
 from ppo_jax.results.log import MAX_POINTS
 from ppo_jax.results.plans import INIT_FROM, NO_START, Config, Plan
+from ppo_jax.results.questions import completed
 from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.modes import current_modes
 from ppo_jax.settings.names import canonical_setting
@@ -29,10 +30,12 @@ from ppo_jax.settings.values import is_number, show
 from ppo_jax.sweeps import origins, ranges
 from ppo_jax.sweeps.judging import check_judging
 from ppo_jax.sweeps.rounds import first_round
-from ppo_jax.sweeps.stored import StoredConfigs, file_digests, stored_defaults
+from ppo_jax.sweeps.stored import StoredConfigs, file_digests, first_planned, stored_defaults
 from ppo_jax.sweeps.sweep import Sweep
 from ppo_jax.sweeps.transfer import Transfer, check_same_policy, inherited
-from ppo_jax.usercode.loader import Loader, reference_to
+from ppo_jax.usercode.loader import Loader
+from ppo_jax.usercode.references import reference_to
+from ppo_jax.usercode.watching import count_reads
 
 MAX_RUNS = 1_000_000
 MAX_CONFIGS = 100_000
@@ -45,25 +48,35 @@ FIRST_SEED = Setting("first_seed", int, 0, at_least=0, at_most=MAX_SEED)
 SAMPLES = Setting("samples", int, 16, at_least=1, at_most=MAX_CONFIGS)
 
 
-def make_plan(sweep: Sweep, folder: Folder | None = None, strict: bool = True) -> Plan:
-    """The defaults and presets of the plans that are already in `folder` still hold.
+def make_plan(
+    sweep: Sweep, folder: Folder | None = None, strict: bool = True, as_before: bool = False
+) -> Plan:
+    """The defaults, presets and question of the plans that are already in `folder` still hold.
 
     Without `strict`, a setting that no run uses is let pass: the sweep is part of a larger one.
+    With `as_before`, the user's classes are the folder's latest copies, as for a resume.
     """
     try:
-        return _make_plan(sweep, folder, strict)
+        reads = count_reads()
+        plan = _make_plan(sweep, folder, strict, as_before)
+        # Only running the user's code shows which files are part of it.
+        return plan if count_reads() == reads else _make_plan(sweep, folder, strict, as_before)
     except InputError as error:
         if sweep.file is None:
             raise
         raise InputError(f"{sweep.file}: {error}", error.settings) from error.__cause__
 
 
-def _make_plan(sweep: Sweep, folder: Folder | None, strict: bool) -> Plan:
-    roots = [str(sweep.file.resolve().parent)] if sweep.file else []
-    roots = list(dict.fromkeys([*roots, str(Path.cwd())]))
+def _make_plan(sweep: Sweep, folder: Folder | None, strict: bool, as_before: bool) -> Plan:
     earlier = folder.plans() if folder and folder.has_plans() else []
-    loader = Loader(roots, file_digests=file_digests(folder, earlier) if folder else {})
-    resolver = Resolver(PPO.settings(), sweep.preset, stored_defaults(earlier), loader)
+    roots = [str(sweep.file.resolve().parent)] if sweep.file else []
+    roots += [root for plan in reversed(earlier) for root in plan.roots] if as_before else []
+    roots = list(dict.fromkeys([*roots, str(Path.cwd())]))
+    loader = Loader(roots)
+    if folder:
+        loader = Loader(roots, folder.code, first_planned(earlier), file_digests(folder, earlier))
+    code = {k: v for plan in earlier for x in plan.configs for k, v in x.code.items() if as_before}
+    resolver = Resolver(PPO.settings(), sweep.preset, stored_defaults(earlier), loader, code)
     transfer = Transfer(roots, folder.path if folder else None)
 
     per_env = _per_env(sweep, resolver)
@@ -85,21 +98,22 @@ def _make_plan(sweep: Sweep, folder: Folder | None, strict: bool) -> Plan:
     for ppo, has_code in shapes.values():
         if needs_checking(ppo, has_code):
             check_contracts(ppo)
+    digests = {digest for config in configs.values() for digest in config.code.values()}
     plan = Plan(
         configs=list(configs.values()),
         seeds=seeds,
         defaults=resolver.defaults.used,
-        roots=roots if any(config.code for config in configs.values()) else [],
+        roots=roots if any(x.code or x.start for x in configs.values()) else [],
         command=sweep.command or _command(sweep),
         created=origins.now(),
         origin=origins.of_plan(),
-        judging=sweep.judging,
-        copies=loader.copies,
+        judging=completed(sweep.judging, folder.question() if folder else {}),
+        copies={k: v for k, v in (transfer.copies | loader.copies).items() if k in digests},
         policies=transfer.policies,
     )
     plan = first_round(plan) if sweep.has_auto_seeds else plan
     if strict:
-        check_judging([*earlier, plan], [ppo for ppo, _ in shapes.values()])
+        check_judging([*earlier, plan], [ppo for ppo, _ in shapes.values()], bool(sweep.column))
     return plan
 
 
@@ -116,7 +130,9 @@ def _resolve(
     if found := transfer.find(init_from, config_of(resolved, variant)):
         source, start = found
         stored = source.results.configs[start.config]
-        resolved = resolver.resolve(env, given, inherited(stored, given))
+        resolved = resolver.resolve(
+            env, given, inherited(stored, given), source.code_of(stored, given)
+        )
     check_fits_limit(ppo := PPO.from_resolved(resolved))
     config = config_of(resolved, variant)
     for name in ("eval_every", "keep_every"):
@@ -234,25 +250,25 @@ def _command(sweep: Sweep) -> str:
     if sweep.variants or sweep.per_env or sweep.points or is_judged:
         return f"ppo_jax.run({sweep!r})"
     listed, ranged = split_grid(sweep.grid)
-    words = [",".join(map(_as_typed, sweep.envs))]
+    words = [",".join(map(as_typed, sweep.envs))]
     for name, values in ({k: [v] for k, v in _table(sweep.settings).items()} | listed).items():
-        words.append(f"{name}={','.join(map(_as_typed, values))}")
-    words += [f"{name}={r.kind}({show(r.low)},{show(r.high)})" for name, r in ranged.items()]
+        words.append(f"{name}={','.join(map(as_typed, values))}")
+    words += [f"{name}={span}" for name, span in ranged.items()]
     words += ["--seeds", str(sweep.seeds)]
     words += ["--max-seeds", str(sweep.max_seeds)] if sweep.max_seeds else []
-    words += ["--column", sweep.column] if sweep.column != Sweep.column else []
+    words += ["--column", sweep.column] if sweep.column else []
     words += ["--first-seed", str(sweep.first_seed)] if sweep.first_seed else []
     words += ["--samples", str(sweep.samples)] if ranged else []
     words += ["--preset", "none"] if str(sweep.preset).lower() == "none" else []
     return shlex.join(["ppo-jax", "run", *words])
 
 
-def _as_typed(value: Any) -> str:
+def as_typed(value: Any) -> str:
     if isinstance(value, type):
         return reference_to(value)
     if not isinstance(value, list | tuple):
         return show(value)
-    return ("x" if all(map(is_number, value)) else "+").join(map(_as_typed, value))
+    return ("x" if all(map(is_number, value)) else "+").join(map(as_typed, value))
 
 
 def plan_sweep(sweep: Sweep, out: PathLike | None) -> tuple[Folder, Plan]:

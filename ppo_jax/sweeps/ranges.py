@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ppo_jax.errors import InputError
-from ppo_jax.settings.values import read_float
+from ppo_jax.settings.values import read_float, show
 
 PATTERN = re.compile(r"\s*(\w+)\s*\((.*)\)\s*")
 KINDS = ("log", "uniform", "int")
@@ -19,6 +19,9 @@ class Range:
     kind: str
     low: float
     high: float
+
+    def __str__(self) -> str:
+        return f"{self.kind}({show(self.low)},{show(self.high)})"
 
     def at(self, share: float, points: int = 1) -> float | int:
         """The value at `share`, from 0 to 1, of the way.

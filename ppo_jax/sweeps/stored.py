@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import cached_property
 
 from ppo_jax.config.ppo import PPO
@@ -77,6 +78,15 @@ def stored_defaults(plans: Sequence[Plan]) -> dict[str, dict[str, Value]]:
     for plan in plans:
         stored |= {scope: old | stored.get(scope, {}) for scope, old in plan.defaults.items()}
     return stored
+
+
+def first_planned(plans: Sequence[Plan]) -> dict[str, dict[str, float]]:
+    """For each of the user's classes, when each of its digests first joined a plan."""
+    planned: dict[str, dict[str, float]] = defaultdict(dict)
+    for plan in plans:
+        for name, digest in {pair for config in plan.configs for pair in config.code.items()}:
+            planned[name].setdefault(digest, datetime.fromisoformat(plan.created).timestamp())
+    return dict(planned)
 
 
 class StoredConfigs:

@@ -39,8 +39,8 @@ class Sweep:
         points: Sets of settings without names, for a design that is no grid.
         samples: How many quasi-random points to draw from the ranges in `grid`.
         preset: `"auto"` for each environment's preset, or `"none"`.
-        baseline: With `column`, `margin` and `lower_is_better`, the verdicts that `"auto"` waits
-            for. They are as for `verdicts`.
+        baseline: With `column`, `margin` and `lower_is_better`, the question that the folder
+            keeps, and whose verdicts `"auto"` waits for. They are as for `verdicts`.
     """
 
     env: Any
@@ -56,7 +56,7 @@ class Sweep:
     preset: str | None = "auto"
     max_seeds: int | None = None
     baseline: str | Mapping[str, Any] | None = None
-    column: str = "eval_return"
+    column: str | None = None
     margin: float | None = None
     lower_is_better: bool | None = None
     file: Path | None = None  # that it was read from
@@ -82,7 +82,7 @@ class Sweep:
             baseline = show(baseline)
         return {
             "baseline": baseline,
-            "column": Setting("column", str, "").read(self.column),
+            "column": None if self.column is None else Setting("column", str, "").read(self.column),
             "margin": None if margin is None else Setting("margin", float, 0).read(margin),
             "lower_is_better": None
             if direction is None

@@ -3,7 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,17 @@ from ppo_jax.algorithm.arrays import named
 from ppo_jax.algorithm.networks import initial_weights
 from ppo_jax.config.ppo import PPO
 from ppo_jax.errors import InputError
+from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import Results
-from ppo_jax.results.plans import AT_STEP, INIT_FROM, NO_START, Config, Start
+from ppo_jax.results.plans import AT_STEP, CODE, INIT_FROM, NO_START, Config, Start
 from ppo_jax.results.starts import Arrays, Policies, stacked
 from ppo_jax.results.stops import step_kept_for
 from ppo_jax.settings.declare import Setting
-from ppo_jax.settings.names import canonical_setting
+from ppo_jax.settings.names import NORMALIZATION, canonical_setting
 from ppo_jax.settings.values import Value, show
 from ppo_jax.speed.keys import any_key
+from ppo_jax.sweeps.stored import StoredRuns
+from ppo_jax.usercode.sources import UNRECORDED
 
 SETTING = Setting(
     INIT_FROM, str, NO_START, "A results folder; each seed starts from its policy there."
@@ -43,6 +47,8 @@ class Source:
             self.runs[config][int(seed)] = run
         self._taken: dict[str, dict[int, Arrays]] = defaultdict(dict)
         self._shapes: dict[Any, dict[str, Any]] = {}
+        self.stored = StoredRuns(Folder(results.path), results.plans)
+        self.copies: dict[str, Any] = {}  # of the code that the policies need, as in a Plan
 
     @property
     def policies(self) -> dict[str, Policies]:
@@ -51,6 +57,19 @@ class Source:
     def configs(self, where: Mapping[str, Any]) -> list[Config]:
         chosen = self.results.details["config"][self.results.find(**where)]
         return [self.results.configs[key] for key in chosen.unique()]
+
+    def code_of(self, stored: Config, given: Collection[str]) -> dict[str, tuple[Any, str]]:
+        """The classes that its weights belong to, as they were, with their digests."""
+        found = {}
+        for name in _inherited_names(given):
+            for reference, digest in stored.code_by_column.get(CODE + name, {}).items():
+                if digest == UNRECORDED:
+                    self.stored.check_unedited(replace(stored, code={reference: digest}))
+                else:
+                    cls = self.stored.loader.stored(reference, digest)
+                    self.copies[digest] = Folder(self.results.path).code(digest) or cls
+                    found[reference] = cls, digest
+        return found
 
     def take(self, start: Start, seeds: Iterable[int], ppo: PPO) -> None:
         """Copy the policies of these seeds, and check that `ppo` can act with them."""
@@ -105,6 +124,10 @@ class Transfer:
     def policies(self) -> dict[str, Policies]:
         return {k: v for source in self._sources.values() for k, v in source.policies.items()}
 
+    @property
+    def copies(self) -> dict[str, Any]:
+        return {k: v for source in self._sources.values() for k, v in source.copies.items()}
+
     def find(self, given: Any, config: Config) -> tuple[Source, Start] | None:
         """What `config` starts from: the runs that have its values on the axes of their folder."""
         text = str(SETTING.read(os.fspath(given) if isinstance(given, os.PathLike) else given))
@@ -130,12 +153,16 @@ class Transfer:
         return self._sources[path]
 
 
-def inherited(stored: Config, given: Iterable[str]) -> dict[str, Value]:
+def inherited(stored: Config, given: Collection[str]) -> dict[str, Value]:
     """The settings that belong to a stored policy, and that were not given anew."""
-    wrappers = () if "wrapper" in given else ("wrapper",)
     settings = {"wrapper": "none", **_of_the_policy(stored), **stored.settings}
-    names = (x for x in settings if x.partition(".")[0] in (*OF_THE_POLICY, *wrappers))
+    names = [x for x in settings if x.partition(".")[0] in _inherited_names(given)]
+    names += _of_the_policy(stored)
     return {name: settings[name] for name in names if name not in given}
+
+
+def _inherited_names(given: Collection[str]) -> tuple[str, ...]:
+    return OF_THE_POLICY if "wrapper" in given else (*OF_THE_POLICY, "wrapper")
 
 
 def check_same_policy(stored: Config, config: Config) -> None:
@@ -151,6 +178,8 @@ def check_same_policy(stored: Config, config: Config) -> None:
 
 def _of_the_policy(config: Config) -> dict[str, Value]:
     own = {k: v for k, v in config.settings.items() if k.partition(".")[0] in OF_THE_POLICY}
+    if own["normalize_observations"]:
+        own[NORMALIZATION] = config.settings.get(NORMALIZATION, "clipped")
     return {"rescale_actions": False} | own  # format 1 had no such setting
 
 

@@ -1,7 +1,7 @@
 """Searches settings with Optuna. Each batch of trials is one sweep into the same folder.
 
-The search keeps no state of its own: its sampler is seeded, so repeating the command asks for the
-same trials again, and finds them in the folder.
+The folder keeps only what was asked. The sampler is seeded, so a search that begins again asks for
+the same trials, and finds them there.
 """
 
 import itertools
@@ -12,27 +12,42 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import jax
 import tomli_w
 
 from ppo_jax.config.usage import idle_settings
 from ppo_jax.errors import InputError, RunError, import_extra
 from ppo_jax.reporting.wording import interval, number
-from ppo_jax.results.files import write_text
+from ppo_jax.results.files import read_sealed, remove, write_sealed
 from ppo_jax.results.folder import Folder, PathLike
 from ppo_jax.results.load import Results
+from ppo_jax.results.outputs import write_output
 from ppo_jax.results.plans import INIT_FROM, Config, Plan
+from ppo_jax.results.questions import completed
 from ppo_jax.settings.declare import Setting
+from ppo_jax.settings.part import Part
 from ppo_jax.statistics.analysis import Analysis
+from ppo_jax.statistics.estimates import mean_interval
 from ppo_jax.statistics.groups import Group
 from ppo_jax.statistics.scores import Score
 from ppo_jax.statistics.training_curves import TrainingCurves
 from ppo_jax.sweeps import origins
 from ppo_jax.sweeps.confirmation import plan_confirmation
-from ppo_jax.sweeps.planning import MAX_CONFIGS, make_plan, plan_sweep, split_grid
+from ppo_jax.sweeps.planning import (
+    MAX_CONFIGS,
+    MAX_RUNS,
+    SEEDS,
+    as_typed,
+    make_plan,
+    plan_sweep,
+    split_grid,
+)
 from ppo_jax.sweeps.stored import StoredRuns
 from ppo_jax.sweeps.sweep import Sweep
 
 Point = dict[str, Any]
+Train = Callable[[Folder, Plan], Results]
+MOST = {"trials": 10_000, "batch": 10_000, "fresh_seeds": MAX_RUNS}
 # Where Optuna keeps suggesting what was tried or does not fit, a random point takes its place.
 SUGGESTIONS, RANDOM_DRAWS = 5, 2000
 FIRST_SHARE_OF_SEEDS, SHARE_GOING_ON = 1 / 4, 1 / 3
@@ -47,13 +62,15 @@ class Winner:
 
 
 class Search:
+    """With `as_before`, it is one that `out` has begun, and runs the folder's copies of code."""
+
     def __init__(
-        self,
-        sweep: Sweep,
-        out: PathLike | None,
-        train: Callable[[Folder, Plan], Results],
+        self, sweep: Sweep, out: PathLike | None, train: Train, as_before: bool = False
     ) -> None:
-        score = Score(sweep.judging["column"], sweep.judging["lower_is_better"])
+        self._folder: Folder = Folder(Path(out).expanduser()) if out else None  # type: ignore[assignment]
+        asked = completed(sweep.judging, self._folder.question() if out else {})
+        score = Score(asked["column"], asked["lower_is_better"])
+        self._asked, self._as_before = replace(sweep, **vars(score)), as_before
         score.check_direction()
         self._optuna = import_extra("optuna", "tune")
         self._choices, self._ranges = split_grid(sweep.grid)
@@ -61,16 +78,22 @@ class Search:
             raise InputError("tune takes one environment, a number of seeds, and no variants.")
         if not self._ranges and all(len(values) == 1 for values in self._choices.values()):
             raise InputError("Give a range, as in 'learning_rate=log(1e-4,1e-2)', or choices.")
-        self._sweep = replace(sweep, grid={}, baseline=None)
+        self._sweep = replace(self._asked, grid={}, baseline=None)
         self._score, self._train = score, train
         self._tried: dict[str, Point] = {}  # by configuration
         self._misfit: InputError | None = None
         self._draws = self._random_places()
-        self._folder = self._checked_folder(out)
+        if not as_before:
+            self._folder = self._checked_folder(out)
 
     def run(self, trials: int, batch: int, fresh_seeds: int, early_stop: bool = True) -> Winner:
-        for name, count in {"trials": trials, "batch": batch, "fresh_seeds": fresh_seeds}.items():
-            Setting(name, int, 1, at_least=1).read(count)
+        options = {"trials": trials, "batch": batch, "fresh_seeds": fresh_seeds}
+        for name, count in options.items():
+            Setting(name, int, 1, at_least=1, at_most=MOST[name]).read(count)
+        if (runs := trials * int(SEEDS.read(self._sweep.seeds))) > MAX_RUNS:
+            raise InputError(f"This is up to {runs:,} runs, and the limit is {MAX_RUNS:,}.")
+        request = {"sweep": _as_json(self._asked), **options, "early_stop": early_stop}
+        record = None
         finalists: list[str] = []
         optuna = self._optuna
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -80,6 +103,9 @@ class Search:
             itertools.islice(self._new_trials(study), min(batch, trials - len(self._tried)))
         ):
             plan = self._plan([self._tried[key] for key in asked])
+            if not record:
+                self._folder.mark()
+                record = write_sealed(self._folder.path / "searches", request)
             if early_stop:
                 plan = self._without_the_hopeless(plan)
             finalists += [config.id for config in plan.configs]
@@ -88,16 +114,17 @@ class Search:
             for key, trial in asked.items():
                 study.tell(trial, analysis.merit(groups[key]))
 
+        assert record
         best = max((groups[key] for key in finalists), key=analysis.merit)
         if analysis.merit(best) == -math.inf:
+            remove(record)
             if all(groups[key].has_only_diverged for key in self._tried):
                 raise RunError(f"All runs of all {len(self._tried)} trials diverged.")
             raise RunError(f"No trial has a score in {self._score.column}.")
         summary = self._confirm(analysis.results, best, fresh_seeds)
-        write_text(
-            file := self._folder.path / "best.toml",
-            self._as_toml(analysis.results, best.config, summary),
-        )
+        text = self._as_toml(analysis.results, best.config, summary)
+        file = write_output(self._folder.path, "best.toml", text.encode())
+        remove(record)
         return Winner(file, summary)
 
     def _without_the_hopeless(self, plan: Plan) -> Plan:
@@ -118,7 +145,6 @@ class Search:
 
     def _checked_folder(self, out: PathLike | None) -> Folder:
         """Try every choice and both ends of the ranges, so that no trial is refused half way."""
-        self._folder = Folder(Path(out).expanduser()) if out else None  # type: ignore[assignment]
         first = dict.fromkeys((*self._choices, *self._ranges), 0)
         places = [first | {name: 1} for name in self._ranges]
         places += [first | {name: i} for name, xs in self._choices.items() for i in range(len(xs))]
@@ -184,13 +210,14 @@ class Search:
             return None
 
     def _plan(self, points: list[Point]) -> Plan:
-        return make_plan(replace(self._sweep, points=points), self._folder, strict=False)
+        return make_plan(replace(self._sweep, points=points), self._folder, False, self._as_before)
 
     def _analyse(self, results: Results) -> Analysis:
         return Analysis(results, None, self._score.column, None, self._score.lower_is_better)
 
     def _confirm(self, results: Results, best: Group, seeds: int) -> str:
-        fresh = self._analyse(self._train(*plan_confirmation(results, [best.config], seeds)))
+        planned = plan_confirmation(results, [best.config], seeds, completed(vars(self._score)))
+        fresh = self._analyse(self._train(*planned))
         (checked,) = (group for group in fresh.groups if group.config.id == best.config.id)
         column, diverged = self._score.column, checked.count("diverged")
         if checked.has_only_diverged:
@@ -198,7 +225,7 @@ class Search:
         scores = checked.finished(column)
         return (
             f"The best of {len(self._tried)} trials has {column} "
-            f"{interval(*fresh.interval(checked.env, scores))} on {len(scores)} fresh seeds"
+            f"{interval(*mean_interval(scores))} on {len(scores)} fresh seeds"
             f"{f', of which {diverged} diverged' if diverged else ''} "
             f"({number(best.mean(column))} on those that chose it)."
         )
@@ -223,3 +250,40 @@ class Search:
             settings[INIT_FROM] = config.start.label
         document["settings"] = {name: findable(value) for name, value in settings.items()}
         return f"# {summary}\n{tomli_w.dumps(document)}"
+
+
+def finish_searches(folder: Folder, train: Train) -> list[Winner]:
+    winners = []
+    for path in folder.searches():
+        options = read_sealed(path)
+        if (fields := options.pop("sweep")) is None:
+            raise InputError(
+                f"The search in {folder.path} was given a part as an object, which cannot be "
+                "stored. To go on, repeat the call of ppo_jax.tune."
+            )
+        sweep = Sweep(**fields | {"file": fields["file"] and Path(fields["file"])})
+        winners.append(Search(sweep, folder.path, train, as_before=True).run(**options))
+        remove(path)
+    return winners
+
+
+def _as_json(sweep: Sweep) -> dict[str, Any] | None:
+    """Its fields, with every value of a setting as it would be typed."""
+    listed, ranged = split_grid(sweep.grid)
+    fixed = {**sweep.settings, **next(iter(sweep.per_env.values()), {})}
+    if any(
+        isinstance(x, Part) for x in jax.tree.leaves([listed, fixed], lambda x: isinstance(x, Part))
+    ):
+        return None
+    grid = {name: [*map(as_typed, values)] for name, values in listed.items()}
+    return {
+        "env": as_typed(sweep.envs[0]),
+        "grid": grid | {name: str(span) for name, span in ranged.items()},
+        "seeds": str(fixed.pop("seeds", sweep.seeds)),
+        "settings": {name: as_typed(value) for name, value in fixed.items()},
+        "first_seed": str(sweep.first_seed),
+        "preset": sweep.preset,
+        "file": sweep.file and str(sweep.file.resolve()),
+        "command": sweep.command,
+        **sweep.judging,
+    }

@@ -1,7 +1,8 @@
 """A digest of what a live class does, for classes that no file describes.
 
 It follows methods to the functions, classes and values that they use, and stops at installed
-packages. Positions, comments, docstrings and the version of Python play no part. Imports no JAX.
+packages. Positions, comments and the version of Python play no part, and nor do docstrings
+that nothing reads. Imports no JAX.
 """
 
 import annotationlib
@@ -14,15 +15,16 @@ import inspect
 import itertools
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ppo_jax.usercode.functions import meaning_of, with_inner_code
-from ppo_jax.usercode.namespace import find_users_module, plain_name
-from ppo_jax.usercode.sources import digest_of, is_users
+from ppo_jax.usercode.namespace import find_users_module
+from ppo_jax.usercode.sources import READS_DOCSTRINGS, digest_of, is_users_module, plain_name
+from ppo_jax.usercode.watching import contents_read_by
 
 PLAIN = (types.NoneType, types.EllipsisType, int, float, complex, str, bytes, range, np.dtype)
 METHODS = types.FunctionType | staticmethod | classmethod
@@ -33,25 +35,25 @@ READS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_FROM_DICT_OR_DEREF"}
 
 
 def fingerprint(thing: Any) -> str:
-    return digest_of(_Outliner().outline(thing))
+    outliner = _Outliner()
+    outline = outliner.outline(thing)
+    return digest_of([outline, outliner.docstrings()] if outliner.reads_docstrings else outline)
 
 
 def is_users_object(thing: Any) -> bool:
     """Whether a class or function was defined outside installed packages."""
-    return _is_users_module(getattr(thing, "__module__", None) or "builtins")
-
-
-def _is_users_module(name: str) -> bool:
-    module = sys.modules.get(name)
-    path = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
-    if name == "__main__" or name != plain_name(name) or module is None:
-        return True
-    return isinstance(path, str) and is_users(name, path)
+    return is_users_module(getattr(thing, "__module__", None) or "builtins")
 
 
 class _Outliner:
     def __init__(self) -> None:
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each, so that no id is used again
+        self.reads_docstrings = False
+
+    def docstrings(self) -> list[Any]:
+        """But for those that Python writes, which begin with the class's name."""
+        owners = (x for _, x in self._seen.values() if isinstance(x, type | types.FunctionType))
+        return [x.__doc__ for x in owners if not str(x.__doc__).startswith(f"{x.__name__}(")]
 
     def outline(self, thing: Any) -> Any:
         if thing is dataclasses.MISSING:  # its type differs between versions of Python
@@ -69,7 +71,10 @@ class _Outliner:
         if isinstance(thing, types.ModuleType):
             return plain_name(thing.__name__)
         if isinstance(thing, types.CodeType):
-            return meaning_of(thing)
+            inner = [*with_inner_code(thing)]
+            names = {name for code in inner for name in (*code.co_names, *code.co_consts)}
+            self.reads_docstrings |= bool(names & READS_DOCSTRINGS)
+            return [meaning_of(thing), *contents_read_by(inner)]
         if isinstance(thing, annotationlib.ForwardRef):
             return repr(thing.__forward_arg__)
         if _is_installed(thing):
@@ -98,14 +103,14 @@ def _contents(thing: Any) -> list[Any]:
         return _class_contents(thing)
     if isinstance(thing, types.FunctionType):
         return list(_function_contents(thing))
-    if isinstance(thing, list):
+    if type(thing) is list:
         return thing
-    if isinstance(thing, Mapping):
+    if type(thing) in (dict, types.MappingProxyType):  # any other has more to it than its items
         return list(thing.items())
     if isinstance(thing, enum.Enum):
         return [type(thing).__name__, thing.name, thing.value]
     if isinstance(thing, property):
-        return [thing.fget]
+        return [thing.fget, thing.fset]
     if isinstance(thing, cached_property):
         return [thing.func]
     if isinstance(thing, partial):
@@ -144,7 +149,7 @@ def _function_contents(function: types.FunctionType) -> Iterator[Any]:
     closure = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     enclosed = {name: cell.cell_contents for name, cell in closure if not _is_empty(cell)}
     yield _attributes(function)
-    if not _is_users_module(function.__globals__.get("__name__", "__main__")):
+    if not is_users_module(function.__globals__.get("__name__", "__main__")):
         yield from (function.__code__.co_name, *enclosed.values())  # a library's decorator
         return
     yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
@@ -167,7 +172,7 @@ def _function_contents(function: types.FunctionType) -> Iterator[Any]:
         if find_users_module(name.partition(".")[0], ())
     ]
     for module in modules:  # grows with the modules that these hold
-        if _is_users_module(module.__name__):
+        if is_users_module(module.__name__):
             members = [vars(module)[name] for name in names if name in vars(module)]
             modules += [x for x in members if inspect.ismodule(x) and x not in modules]
             yield from members

@@ -3,12 +3,12 @@
 import hashlib
 import importlib
 import inspect
-import re
 import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -16,11 +16,20 @@ from typing import Any, NamedTuple
 
 import jax
 
-from ppo_jax.errors import InputError, blaming, did_you_mean
+from ppo_jax.errors import DamagedFile, InputError, blaming, did_you_mean
 from ppo_jax.settings.modes import current_modes
 from ppo_jax.usercode.fingerprint import fingerprint, is_found_by_name, is_users_object
-from ppo_jax.usercode.namespace import Namespace, find_users_module, location_of, plain_name
+from ppo_jax.usercode.namespace import Namespace, find_users_module, location_of
+from ppo_jax.usercode.references import (
+    Spellings,
+    find_file,
+    plain_reference,
+    reference_to,
+    root_of,
+    without_tag,
+)
 from ppo_jax.usercode.sources import INSTALLED, UNRECORDED, Code, Source
+from ppo_jax.usercode.watching import watch
 
 # These last as long as the process, so that the same code gives the same classes and programs.
 _namespaces: dict[str, list[Namespace]] = defaultdict(list)  # by JAX's modes
@@ -33,6 +42,18 @@ class Version(NamedTuple):
     cls: Any
     digest: str
     code: Code | None = None  # None where there is nothing to copy
+    namespace: Namespace | None = None  # in which that code runs
+
+    @property
+    def copy(self) -> Any:
+        """The Code, with no text of a module that has not run, or failing that the class."""
+        if not (self.code and self.namespace):
+            return self.cls
+        sources = {
+            name: source if self.namespace.has_run(name) else source.without_text()
+            for name, source in self.code.sources.items()
+        }
+        return replace(self.code, sources=sources, stored_as=self.digest)
 
 
 class Loader:
@@ -41,6 +62,7 @@ class Loader:
     Args:
         roots: Where relative names are looked up, before the working folder.
         read_copy: Gives what `copies` held for a digest, if that is at hand.
+        planned: For each reference in the folder, when each of its digests was first planned.
         file_digests: For runs of format 1, what `file_digest` gave for each reference.
         tracks_objects: Whether a class that is passed gets a version. No result is stored without.
     """
@@ -49,27 +71,32 @@ class Loader:
         self,
         roots: Sequence[str] = (),
         read_copy: Callable[[str], Any] = lambda digest: None,
+        planned: Mapping[str, Mapping[str, float]] | None = None,
         file_digests: Mapping[str, Collection[str]] | None = None,
         tracks_objects: bool = True,
     ) -> None:
         self.tracks_objects = tracks_objects
         self._roots = list(dict.fromkeys([*roots, str(Path.cwd())]))
         self._read_copy, self._file_digests = read_copy, file_digests or {}
+        self._planned = planned or {}
+        self.spellings = Spellings(self._roots, self._planned)
         self._objects: dict[str, Any] = {}
         self._names: dict[Any, str] = {}
         self._current: dict[str, Version] = {}
         self._stored: dict[tuple[str, ...], Any] = {}
+        watch()
 
     @property
     def copies(self) -> dict[str, Any]:
-        """By digest, the Code of all that `current` has found, or failing that the class."""
-        return {found.digest: found.code or found.cls for found in self._current.values()}
+        """By digest, those of all that `current` has found."""
+        return {found.digest: found.copy for found in self._current.values()}
 
     def name(self, thing: Any, reference: str = "") -> str:
         """The reference by which a class that was passed as an object can be asked for."""
         if thing not in self._names:
-            name_of = reference_to if self.tracks_objects else _plain_reference
-            reference = reference or name_of(thing)
+            if not reference and self.tracks_objects:
+                reference = self.spellings.usual(reference_to(thing))
+            reference = reference or plain_reference(thing)
             if self._objects.get(reference, thing) is not thing and not self.tracks_objects:
                 reference += f"#{len(self._names):08}"
             self._names[thing] = reference
@@ -113,7 +140,9 @@ class Loader:
         if digest in (INSTALLED, UNRECORDED):
             return passed[-1] if passed else self.current(reference).cls
         if copy := self._read_copy(digest):
-            return _class_in(copy, reference) if isinstance(copy, Code) else copy
+            if not isinstance(copy, Code):
+                return copy
+            return _class_in(_namespace(copy.root, lambda old: old.can_hold(copy)), copy, reference)
         with suppress(InputError):
             if (now := self.current(reference)).digest == digest:
                 return now.cls
@@ -142,7 +171,21 @@ class Loader:
             code = self._record_file(place) if place.endswith(".py") else self._record_module(place)
             if code is None:
                 return Version(_attribute(importlib.import_module(place), reference), INSTALLED)
-        return Version(_class_in(code, reference), code.digest, code)
+        return self._version(code, reference)
+
+    def _version(self, code: Code, reference: str) -> Version:
+        """With the files that it has read so far, and under the folder's digest if it has one."""
+        namespace = _namespace(
+            code.root, lambda old: old.can_hold(code) and old.opened.are_unchanged
+        )
+        cls = _class_in(namespace, code, reference)
+        code = replace(code, files=namespace.opened.read_by(code.sources))
+        for digest, planned in self._planned.get(reference, {}).items():
+            with suppress(DamagedFile):
+                if (stored := self._read_copy(digest)) and code.goes_on_from(stored, planned):
+                    code = replace(code, stored_as=digest)
+                    break
+        return Version(cls, code.digest, code, namespace)
 
     def _by_object(self, reference: str, thing: Any) -> Version:
         """A class from a file is that file's, unless either was changed after the import."""
@@ -150,15 +193,15 @@ class Loader:
         if not self.tracks_objects or (is_installed and reference == without_tag(reference)):
             return Version(thing, INSTALLED)
         digest = fingerprint(thing)
-        is_importable = reference == _plain_reference(thing)
+        is_importable = isinstance(thing, type) and is_found_by_name(thing) and ":" in reference
         on_disk = None
         if is_importable and thing.__module__ != "__main__":
             with suppress(InputError):  # some modules cannot be imported twice
                 on_disk = self._by_name(reference)
         code = _copies_of_objects.get((thing, digest))
         if not code and on_disk and on_disk.code and fingerprint(on_disk.cls) == digest:
-            code = _copies_of_objects[thing, digest] = on_disk.code
-        if on_disk and (code is None or code.digest != on_disk.digest):
+            code = _copies_of_objects[thing, digest] = replace(on_disk.code, files={}, stored_as="")
+        if on_disk and not (code and on_disk.code and code.meaning == on_disk.code.meaning):
             warnings.warn(
                 f"{reference} differs from what its file holds now. The class that was passed is "
                 f"what trains; pass the text {reference!r} to train the file.",
@@ -166,12 +209,10 @@ class Loader:
             )
         if code is None:
             return Version(_as_of(thing, digest), digest)
-        return Version(_class_in(code, reference), code.digest, code)
+        return self._version(code, reference)
 
     def _record_file(self, place: str) -> Code:
-        paths = (Path(root, Path(place).expanduser()) for root in self._roots)
-        path = next((path.resolve() for path in paths if path.is_file()), None)
-        if path is None:
+        if (path := find_file(place, self._roots)) is None:
             raise InputError(f"There is no file {place} in {' or '.join(self._roots)}.")
         source, root, names = Source.read(str(path), is_package=False), path.parent, [path.stem]
         while source.has_relative_imports and (root / "__init__.py").exists():
@@ -187,18 +228,7 @@ class Loader:
         spec = find_users_module(module.partition(".")[0], self._roots)
         if spec is None:
             return None
-        root = str(Path(location_of(spec).removesuffix("__init__.py")).parent)
-        return _record(module, [root, *self._roots], {})
-
-
-def reference_to(thing: Any) -> str:
-    """Classes that share a name, as those from one factory do, are told apart by a tag."""
-    reference = _plain_reference(thing)
-    return reference if is_found_by_name(thing) else f"{reference}#{fingerprint(thing)[:8]}"
-
-
-def without_tag(reference: str) -> str:
-    return re.sub(r"#[0-9a-f]{8}$", "", reference)
+        return _record(module, [root_of(spec), *self._roots], {})
 
 
 def file_digest(cls: Any) -> str:
@@ -207,10 +237,6 @@ def file_digest(cls: Any) -> str:
         return hashlib.sha256(Path(inspect.getfile(cls)).read_bytes()).hexdigest()[:12]
     except OSError, TypeError:
         return ""
-
-
-def _plain_reference(thing: Any) -> str:
-    return f"{plain_name(thing.__module__)}:{thing.__qualname__}" if isinstance(thing, type) else ""
 
 
 def _as_of(thing: Any, digest: str) -> Any:
@@ -241,7 +267,8 @@ def _record(module: str, folders: list[str], known: dict[str, Source]) -> Code:
         return namespace.record(module, folders)
 
     def is_current(old: Namespace) -> bool:
-        return old.root == folders[0] and all(x.is_on_disk for x in old.sources.values())
+        is_on_disk = all(source.is_on_disk for source in old.sources.values())
+        return old.root == folders[0] and is_on_disk and old.opened.are_unchanged
 
     namespace = _namespace(folders[0], is_current)
     if namespace.sources:
@@ -251,11 +278,9 @@ def _record(module: str, folders: list[str], known: dict[str, Source]) -> Code:
     return record_in(namespace)
 
 
-def _class_in(code: Code, reference: str) -> type:
-    namespace = _namespace(code.root, lambda old: old.can_hold(code))
-    namespace.sources = {**code.sources, **namespace.sources}
+def _class_in(namespace: Namespace, code: Code, reference: str) -> type:
     with blaming(f"Cannot import {reference.rpartition(':')[0]}:"):
-        return _attribute(namespace.load(code.module), reference)
+        return _attribute(namespace.load(code), reference)
 
 
 def _attribute(module: ModuleType, reference: str) -> type:

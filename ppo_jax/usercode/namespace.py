@@ -18,9 +18,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ppo_jax.usercode.sources import Code, Source, is_users
+from ppo_jax.usercode.sources import PREFIX, Code, Source, is_users
+from ppo_jax.usercode.watching import OpenedFiles
 
-PREFIX = "ppo_jax_user_"
 _numbers = itertools.count()
 
 
@@ -29,6 +29,7 @@ class Namespace:
         self.root = root
         self.sources: dict[str, Source] = {}
         self._package = f"{PREFIX}{next(_numbers)}"
+        self.opened = OpenedFiles(self._package, root)
         self._folders: list[str] | None = None  # where to look for more, while recording
         self._path_before: list[str] = []
         self._from_earlier: set[str] = set()  # while recording, the modules of earlier files
@@ -51,14 +52,18 @@ class Namespace:
         return Code(module, self.root, found)
 
     def can_hold(self, code: Code) -> bool:
-        return code.root == self.root and all(
-            self.sources.get(name, source).meaning == source.meaning
-            for name, source in code.sources.items()
-        )
+        files = self.opened.files
+        has_its_files = all(files.get(key, x).digest == x.digest for key, x in code.files.items())
+        return code.root == self.root and code.agrees_with(self.sources) and has_its_files
 
-    def load(self, module: str) -> ModuleType:
+    def has_run(self, module: str) -> bool:
+        return f"{self._package}.{module}" in sys.modules
+
+    def load(self, code: Code) -> ModuleType:
+        self.sources = {**code.sources, **self.sources}
+        self.opened.expect(dict(code.files))
         with _keeping_pythons_path():
-            return self._load(module)
+            return self._load(code.module)
 
     def _load(self, module: str) -> ModuleType:
         return importlib.import_module(f"{self._package}.{module}")
@@ -70,6 +75,10 @@ class Namespace:
             return None
         if (source := self._source(module)) is None:  # or Python would go on to look on disk
             raise ModuleNotFoundError(f"No module named {module!r}", name=name)
+        if source.left_out:
+            if not source.means_the_same_on_disk:
+                raise ImportError(f"{module} has changed, and was not copied, as it had never run.")
+            source = self.sources[module] = Source.read(source.path, source.is_package)
         if Path(source.path).suffix in (".so", ".pyd"):
             return importlib.util.spec_from_file_location(name, source.path)
         # With the original's path, by which it finds its data files.
@@ -83,7 +92,7 @@ class Namespace:
     def _recording(self, folders: Sequence[str]) -> Iterator[None]:
         importlib.invalidate_caches()
         self._folders, self._path_before = list(folders), [*sys.path]
-        self._from_earlier = {x for x in self.sources if f"{self._package}.{x}" in sys.modules}
+        self._from_earlier = {x for x in self.sources if self.has_run(x)}
         try:
             with _keeping_pythons_path():
                 yield
@@ -192,11 +201,6 @@ def location_of(spec: ModuleSpec) -> str:
         spec.origin if spec.has_location else next(iter(spec.submodule_search_locations or ()), "")
     )
     return str(Path(path).absolute()) if path else ""
-
-
-def plain_name(module: str) -> str:
-    """A module's name as the user knows it, also if a Namespace imported it."""
-    return module.partition(".")[2] if module.startswith(PREFIX) else module
 
 
 def _with_parents(module: str) -> list[str]:

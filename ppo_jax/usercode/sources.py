@@ -3,14 +3,17 @@
 import ast
 import hashlib
 import json
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from importlib.util import resolve_name
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
+
+from ppo_jax.usercode.data import DataFile, content_digest, path_of, readable_mode
 
 # What stands in for a digest where there is none.
 INSTALLED = "installed"  # a class from an installed package
@@ -18,6 +21,8 @@ UNRECORDED = "unrecorded"  # a class in a run of format 1, which kept no code
 
 # Also where they are installed from a clone: a second copy of these would not work with ours.
 LIBRARIES = {"ppo_jax", "jax", "jaxlib", "flax", "optax", "distrax", "chex", "gymnax", "numpy"}
+PREFIX = "ppo_jax_user_"  # of the packages that a Namespace makes
+READS_DOCSTRINGS = {"__doc__", "getdoc"}
 MAIN_GUARDS = ("__name__ == '__main__'", "'__main__' == __name__")
 
 
@@ -28,10 +33,16 @@ class Source:
     path: str  # where it was read from; the folder, for a package without __init__.py
     text: bytes
     is_package: bool
+    mode: int = field(default=0o600, compare=False)  # for its copy
+    left_out: str = ""  # its meaning, in place of the text of a module that never ran
 
     @classmethod
     def read(cls, path: str, is_package: bool) -> Source:
-        return cls(path, Path(path).read_bytes() if path.endswith(".py") else b"", is_package)
+        text = _without_main_blocks(Path(path).read_bytes()) if path.endswith(".py") else b""
+        return cls(path, text, is_package, readable_mode(Path(path)))
+
+    def without_text(self) -> Source:
+        return replace(self, text=b"", left_out=self.meaning)
 
     @property
     def folder(self) -> str:
@@ -61,7 +72,19 @@ class Source:
     @cached_property
     def meaning(self) -> str:
         """A digest that is blind to comments, docstrings, layout and the version of Python."""
-        return digest_of(outline_of(self._tree) if self._tree else self.text.hex())
+        return self.left_out or digest_of(outline_of(self._tree) if self._tree else self.text.hex())
+
+    @cached_property
+    def docstrings(self) -> list[str | None]:
+        kinds = ast.Module, ast.ClassDef, ast.FunctionDef
+        nodes = ast.walk(self._tree) if self._tree else ()
+        return [ast.get_docstring(node, clean=False) for node in nodes if isinstance(node, kinds)]
+
+    @cached_property
+    def reads_docstrings(self) -> bool:
+        nodes = ast.walk(self._tree) if self._tree else ()
+        names = (getattr(node, x, None) for node in nodes for x in ("id", "attr", "name", "value"))
+        return any(isinstance(name, str) and name in READS_DOCSTRINGS for name in names)
 
     def imports(self, own_name: str) -> Iterator[str]:
         """Every module that the text may import, also inside its functions."""
@@ -94,11 +117,48 @@ class Code:
     module: str
     root: str  # the folder that its imports looked into first
     sources: Mapping[str, Source]  # by module
+    files: Mapping[str, DataFile] = field(default_factory=dict)  # that they read, by `key_of`
+    stored_as: str = ""  # its digest in a folder, which stays as more of it comes to run
+
+    @cached_property
+    def meaning(self) -> str:
+        meanings = {name: source.meaning for name, source in self.sources.items()}
+        return digest_of([self.module, meanings])
 
     @cached_property
     def digest(self) -> str:
-        meanings = {name: source.meaning for name, source in self.sources.items()}
-        return digest_of([self.module, meanings])
+        data = sorted((Path(key).name, file.digest) for key, file in self.files.items())
+        if self._reads_docstrings:
+            data += [(name, digest_of(x.docstrings)) for name, x in sorted(self.sources.items())]
+        return self.stored_as or (digest_of([self.meaning, data]) if data else self.meaning)
+
+    def agrees_with(self, sources: Mapping[str, Source]) -> bool:
+        """On the modules that both have."""
+        pairs = [(own, sources[name]) for name, own in self.sources.items() if name in sources]
+        texts = [pair for pair in pairs if not any(source.left_out for source in pair)]
+        return all(a.meaning == b.meaning for a, b in pairs) and not (
+            self._reads_docstrings and any(a.docstrings != b.docstrings for a, b in texts)
+        )
+
+    def goes_on_from(self, stored: Code, planned: float) -> bool:
+        """Whether it is the code that was stored at that time, and the files are as they were.
+
+        Other settings may make it read other files. One that appeared since may change any run.
+        """
+        if self.meaning != stored.meaning or not self.agrees_with(stored.sources):
+            return False
+        names = {Path(key).name for key in stored.files}
+        further = [file.place for key, file in self.files.items() if key not in stored.files]
+        return stored.has_its_files_in(self.root) and all(
+            x.name not in names and x.exists() and x.stat().st_ctime < planned for x in further
+        )
+
+    def has_its_files_in(self, root: str) -> bool:
+        return all(content_digest(path_of(k, root)) == x.digest for k, x in self.files.items())
+
+    @property
+    def _reads_docstrings(self) -> bool:
+        return any(source.reads_docstrings for source in self.sources.values())
 
 
 def digest_of(outline: Any) -> str:
@@ -119,6 +179,21 @@ def is_users(module: str, path: str) -> bool:
     return not any(f"\n{top}" in f"\n{record.read_text()}" for record in records)
 
 
+def is_users_module(name: str) -> bool:
+    """Of one that has been imported."""
+    module = sys.modules.get(name)
+    attributes = getattr(module, "__dict__", {})
+    path = attributes.get("__file__") or next(iter(attributes.get("__path__", ())), None)
+    if name == "__main__" or name != plain_name(name) or module is None:
+        return True
+    return isinstance(path, str) and is_users(name, path)
+
+
+def plain_name(module: str) -> str:
+    """A module's name as the user knows it, also if a Namespace imported it."""
+    return module.partition(".")[2] if module.startswith(PREFIX) else module
+
+
 def _absolute(name: str, package: str) -> str:
     """A lone file's relative imports mean the files beside it."""
     if not name.startswith("."):
@@ -129,9 +204,28 @@ def _absolute(name: str, package: str) -> str:
         return ""
 
 
+def _is_main_guard(node: ast.stmt) -> TypeGuard[ast.If]:
+    return isinstance(node, ast.If) and ast.unparse(node.test) in MAIN_GUARDS
+
+
 def _when_imported(node: ast.stmt) -> list[ast.stmt]:
-    is_guard = isinstance(node, ast.If) and ast.unparse(node.test) in MAIN_GUARDS
-    return node.orelse if is_guard else [node]  # type: ignore[attr-defined]
+    return node.orelse if _is_main_guard(node) else [node]
+
+
+def _without_main_blocks(text: bytes) -> bytes:
+    """They never run for us, and may hold a key. Every other line keeps its number."""
+    try:
+        guards = [*filter(_is_main_guard, ast.parse(text).body)] if b"__main__" in text else []
+    except SyntaxError, ValueError:
+        return text
+    lines = text.splitlines(keepends=True)
+    for guard in guards:
+        end = guard.body[-1].end_lineno or guard.lineno
+        while end < len(lines) and re.match(rb"\s+#|\s*$", lines[end]):
+            end += 1
+        blank = [b"\n"] * (end - guard.lineno)
+        lines[guard.lineno - 1 : end] = [b'if __name__ == "__main__": pass\n', *blank]
+    return b"".join(lines)
 
 
 def outline_of(node: Any) -> Any:

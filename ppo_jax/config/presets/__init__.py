@@ -11,7 +11,7 @@ def presets() -> dict[str, dict[str, Any]]:
     """The settings of each preset, by environment, suite or task of a suite."""
     found = {}
     for file in resources.files(__package__).iterdir():
-        if file.name.endswith(".toml"):
+        if file.name.endswith(".toml") and not file.name.startswith("."):  # as an editor's lock is
             document = tomllib.loads(file.read_text("utf-8"))
             found[file.name.removesuffix(".toml")] = document["settings"]
             found |= document.get("per_env", {})

@@ -42,6 +42,7 @@ class SuiteAdapter(Adapter):
     name: str
     time_limit: int = NO_TIME_LIMIT
     limit_option: str = ""  # the option that sets the time limit, if the suite keeps time itself
+    bootstrap_timeouts: bool = True  # see Facts
 
     @staticmethod
     @abstractmethod

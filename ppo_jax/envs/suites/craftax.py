@@ -1,6 +1,7 @@
-"""Craftax. Its achievements become `info` metrics."""
+"""Craftax. Its achievements become `info` metrics, and results/crafter.py its score."""
 
 import dataclasses
+import importlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,6 +19,9 @@ class Adapter(SuiteAdapter):
         self.env = make_craftax_env_from_name(task, auto_reset=False)
         self._params = self.env.default_params.replace(**options)
         self.time_limit = self._params.max_timesteps
+        game = "craftax_classic" if "Classic" in task else "craftax"
+        achievements = importlib.import_module(f"craftax.{game}.constants").Achievement
+        self._achievements = {f"Achievements/{x.name.lower()}": x for x in achievements}
 
     @staticmethod
     def tasks() -> Iterable[str]:
@@ -37,6 +41,8 @@ class Adapter(SuiteAdapter):
         return state, observation
 
     def move(self, key: Array, state: Any, action: Array) -> Move:
-        observation, state, reward, done, info = self.env.step(key, state, action, self._params)
+        observation, state, reward, done, _ = self.env.step(key, state, action, self._params)
         terminated = self.env.is_terminal(state, self._params.replace(max_timesteps=NO_TIME_LIMIT))
+        # Craftax's own info hides them unless it ended the episode itself.
+        info = {k: 100.0 * state.achievements[x.value] for k, x in self._achievements.items()}
         return Move(state, observation, reward, terminated, done, info)

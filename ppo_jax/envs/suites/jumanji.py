@@ -1,5 +1,6 @@
 """Jumanji. One policy moves all agents of a task, for the sum of their rewards."""
 
+import copy
 import inspect
 from collections.abc import Iterable
 from typing import Any
@@ -11,6 +12,7 @@ from gymnasium import spaces
 from jax import Array
 
 from ppo_jax.envs.actions import JointDiscrete
+from ppo_jax.envs.adapter import NO_TIME_LIMIT
 from ppo_jax.envs.suites.adapter import Move, SuiteAdapter, scalar_defaults
 from ppo_jax.speed.keys import any_key
 
@@ -21,6 +23,10 @@ class Adapter(SuiteAdapter):
     def __init__(self, task: str, **options: Any) -> None:
         self.env = jumanji.make(task, **options)
         self.time_limit = getattr(self.env, "time_limit", self.time_limit)
+        # Its tasks show their clock, and pay nothing after it has run out.
+        self.bootstrap_timeouts = not hasattr(self.env, "time_limit")
+        self._endless = copy.copy(self.env)
+        self._endless.time_limit = NO_TIME_LIMIT
 
     @staticmethod
     def tasks() -> Iterable[str]:
@@ -50,8 +56,11 @@ class Adapter(SuiteAdapter):
         return state, timestep.observation
 
     def move(self, key: Array, state: Any, action: Array) -> Move:
-        state, step = self.env.step(state, action.astype(self.env.action_spec.dtype))
-        terminated = step.last() & (step.discount.max() == 0)
+        action = action.astype(self.env.action_spec.dtype)
+        # Jumanji calls most time limits terminations. The compiler drops what these two share.
+        _, without_limit = self._endless.step(state, action)
+        terminated = without_limit.last() & (without_limit.discount.max() == 0)
+        state, step = self.env.step(state, action)
         return Move(
             state, step.observation, step.reward.sum(), terminated, step.last(), step.extras
         )

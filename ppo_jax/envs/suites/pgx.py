@@ -7,7 +7,7 @@ import pgx
 from gymnax.environments import spaces
 from jax import Array
 
-from ppo_jax.envs.observations import MASK_KEY
+from ppo_jax.envs.masks import MASK_KEY
 from ppo_jax.envs.suites.adapter import Move, SuiteAdapter, scalar_defaults
 
 

@@ -1,22 +1,27 @@
 """MuJoCo Playground, on MuJoCo's JAX implementation. Its robots download their models."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import jax
 from gymnax.environments import spaces
 from jax import Array
 from mujoco_playground import registry
 
 from ppo_jax.envs.suites.adapter import Move, SuiteAdapter
-
-# Playground's own wrappers read these. Here they are env.max_steps_in_episode and a wrapper.
-OF_ITS_WRAPPERS = ("episode_length", "action_repeat")
+from ppo_jax.errors import InputError
 
 
 class Adapter(SuiteAdapter):
     def __init__(self, task: str, **options: Any) -> None:
         self.env = registry.load(task, config_overrides={"impl": "jax", **options})
-        self.time_limit = registry.get_default_config(task).episode_length
+        config = registry.get_default_config(task)
+        # Playground leaves these two to its wrappers, whose episodes count the repeats.
+        self._repeats = options.get("action_repeat", config.action_repeat)
+        if self._repeats < 1:
+            raise InputError("env.action_repeat must be at least 1.")
+        self.time_limit = math.ceil(config.episode_length / self._repeats)
 
     @staticmethod
     def tasks() -> Iterable[str]:
@@ -26,7 +31,7 @@ class Adapter(SuiteAdapter):
     def options(task: str) -> dict[str, Any]:
         config = registry.get_default_config(task).items()
         scalars = {name: value for name, value in config if isinstance(value, int | float | str)}
-        return {k: v for k, v in scalars.items() if k not in OF_ITS_WRAPPERS} | {"impl": "jax"}
+        return {k: v for k, v in scalars.items() if k != "episode_length"} | {"impl": "jax"}
 
     def action_space(self, params: Any) -> spaces.Box:
         return spaces.Box(-1.0, 1.0, (self.env.action_size,))
@@ -36,8 +41,13 @@ class Adapter(SuiteAdapter):
         return state, _for_the_policy(state.obs)
 
     def move(self, key: Array, state: Any, action: Array) -> Move:
-        state = self.env.step(state, action)
-        return Move(state, _for_the_policy(state.obs), state.reward, state.done, info=state.metrics)
+        def again(state: Any, _: None) -> tuple[Any, Array]:
+            state = self.env.step(state, action)
+            return state, state.reward
+
+        state, rewards = jax.lax.scan(again, state, length=self._repeats)
+        observation = _for_the_policy(state.obs)
+        return Move(state, observation, rewards.sum(), state.done, info=state.metrics)
 
 
 def _for_the_policy(observation: Any) -> Any:

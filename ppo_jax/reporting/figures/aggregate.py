@@ -59,7 +59,7 @@ def profile(view: View, ends: Ends | None = None) -> Figure | None:
     thresholds = np.linspace(min(every.min(), 0), max(every.max(), 1), 101)
     by_group = _pens(view, scores)
     legend = {view.label(group) or "ppo_jax": pen for group, pen in by_group.items()}
-    note += " Bands are pointwise 95% intervals."
+    note += " Bands are pointwise 95% Wilson intervals."
     with panels(view, [""], note, legend) as (figure, (panel,)):
         for place, (group, by_env) in enumerate(scores.items()):
             share, low, high = estimates.share_above(by_env, thresholds)

@@ -1,7 +1,7 @@
 """Figures of final scores against the swept settings."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,28 +18,27 @@ from ppo_jax.reporting.figures.scales import (
 from ppo_jax.reporting.figures.view import View
 from ppo_jax.reporting.wording import number
 from ppo_jax.settings.values import is_number
+from ppo_jax.statistics.estimates import mean_interval
 from ppo_jax.statistics.groups import Group
 
 MAX_CELLS_WITH_NUMBERS = 64
 DIVERGED = "#D00000"
 
 
-class Measure(NamedTuple):
-    scores: Callable[[Group], np.ndarray]
-    column: str  # whose range it shares
+Measure = Callable[[Group], np.ndarray]  # the scores of its finished runs
 
 
 def _column(name: str) -> Measure:
-    return Measure(lambda group: group.finished(name), name)
+    return lambda group: group.finished(name)
 
 
 def scores(view: View) -> Figure:
-    """Dots are seeds, and red crosses diverged runs. Bars are 95% intervals of the mean."""
+    """Dots are seeds, and red crosses diverged runs. Bars are 95% t intervals of the mean."""
     lines, scale = _lines(view), Scale.of(view)
     is_ordered = len(view.axes) == 2 and all(map(is_number, view.groups[0].values.values()))
     by_line = dict(zip(lines, pens(len(lines), is_ordered), strict=True))
     legend = (by_line if len(lines) > 1 else {}) | pens_of_outsiders(view)
-    note = f"{view.seeds(view.everyone)} (dots); bars are 95% intervals of the mean."
+    note = f"{view.seeds(view.everyone)} (dots); bars are 95% t intervals of the mean."
     note += view.key_to_marks(view.everyone)
     with panels(view, list(view.by_env), note, legend) as (figure, axes):
         for panel, env in zip(axes, view.by_env, strict=True):
@@ -68,8 +67,7 @@ def sampled_and_greedy(view: View) -> Figure:
 
 def final_and_area(view: View) -> Figure:
     """Final return, and the area under the learning curve: the mean return of all training."""
-    area = Measure(view.curves.area, "eval_return")
-    return _side_by_side(view, {"final": _column("eval_return"), "area": area})
+    return _side_by_side(view, {"final": _column("eval_return"), "area": view.curves.area})
 
 
 def heat_map(view: View) -> Figure | None:
@@ -132,7 +130,7 @@ def _lines(view: View) -> dict[str, list[Group]]:
 
 def _side_by_side(view: View, measures: Mapping[str, Measure]) -> Figure:
     legend, scale = dict(zip(map(view.text, measures), pens(2, False), strict=True)), Scale.of(view)
-    note = f"Means of {view.seeds(view.groups)}; bars are 95% intervals."
+    note = f"Means of {view.seeds(view.groups)}; bars are 95% t intervals."
     with panels(view, list(view.by_env), note, legend) as (figure, axes):
         for panel, env in zip(axes, view.by_env, strict=True):
             for groups in _lines(view).values():
@@ -169,9 +167,9 @@ def _draw(
     shift: float,
 ) -> None:
     found = [
-        (scale.place(group, shift), *view.analysis.interval(group.env, scores, measure.column))
+        (scale.place(group, shift), *mean_interval(scores))
         for group in groups
-        if len(scores := measure.scores(group)) and not group.has_only_diverged
+        if len(scores := measure(group)) and not group.has_only_diverged
     ]
     if not found:
         return

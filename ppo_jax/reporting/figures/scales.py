@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from ppo_jax.reporting.figures.canvas import DASHES, MAX_LEGEND, Pen, pens, spread
 from ppo_jax.reporting.figures.view import View
 from ppo_jax.settings.values import is_number
+from ppo_jax.statistics.estimates import mean_interval
 from ppo_jax.statistics.groups import Group
 
 
@@ -125,7 +126,7 @@ def pens_of_outsiders(view: View) -> dict[str, Pen]:
 def draw_outsiders(view: View, panel: Axes, env: str) -> None:
     analysis, by_label = view.analysis, pens_of_outsiders(view)
     for group in (group for group in view.everyone if group.is_outside and group.env == env):
-        mean, low, high = analysis.interval(env, group.finished(analysis.column))
+        mean, low, high = mean_interval(group.finished(analysis.column))
         pen = by_label[view.label(group)]
         panel.axhline(mean, linewidth=1, zorder=1.5, **pen._asdict())
         if math.isfinite(low):

@@ -121,7 +121,7 @@ def _curves(view: View, columns: Sequence[str]) -> Figure:
         legend = {label: pen for label, pen in legend.items() if id(pen) in drawn}
     has_bands = max(map(len, view.by_env.values())) <= MAX_LEGEND
     note = f"Means of {view.seeds(view.groups)}{', smoothed' * bool(view.smooth)}"
-    note += "; bands are 95% intervals." if has_bands else "."
+    note += "; bands are 95% t intervals." if has_bands else "."
     is_return = columns[0] in ("episode_return", "eval_return") and view.analysis.column in RETURNS
     if is_return and len(view.by_env) == 1 and len(legend) == len(view.groups):
         marks = {id(pen): view.mark(group) for group, pen in by_group.items()}
@@ -144,7 +144,8 @@ def _curves(view: View, columns: Sequence[str]) -> Figure:
 def _band(
     panel: Axes, steps: np.ndarray, values: np.ndarray, pen: Pen, place: int, shade: bool
 ) -> None:
-    runs = np.ma.masked_invalid(values)
+    is_logged = np.isfinite(values).any(0)  # a line would break at every point between
+    steps, runs = steps[is_logged], np.ma.masked_invalid(values[:, is_logged])
     if not runs.count():
         return
     mean, seeds = runs.mean(0), runs.count(0)

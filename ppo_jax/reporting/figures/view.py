@@ -134,7 +134,11 @@ class View:
         ]
         baselines = {self.label(self.analysis.baseline_of[x]) for x in groups if self.mark(x)}
         baseline = baselines.pop() if len(baselines) == 1 else ""
-        return f" Against {baseline or 'the baseline'}: {', '.join(said)}." if said else ""
+        return (
+            f" Against {baseline or 'the baseline'}, seed by seed: {', '.join(said)}."
+            if said
+            else ""
+        )
 
     def seeds(self, groups: Iterable[Group]) -> str:
         counts = {group.count("done") + group.count("diverged") for group in groups} - {0}
