@@ -64,6 +64,7 @@ def test_commands_run(page, cli, trained, in_a_clone, monkeypatch):
 
 
 @pytest.mark.parametrize("of_suites", [False, pytest.param(True, marks=pytest.mark.suites)])
+@pytest.mark.slow
 def test_the_experiments_plan(of_suites, cli, in_a_clone):
     for path in sorted(ROOT.glob("experiments/**/*.toml")):
         if any("/" in env for env in ppo_jax.Sweep.from_file(path).envs) == of_suites:

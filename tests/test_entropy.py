@@ -71,6 +71,7 @@ def test_entropy_of_several_dimensions_is_their_sum():
     assert ppo_jax.Categorical()(jnp.zeros(5), choices).entropy() == approx(1.791759)
 
 
+@pytest.mark.slow
 def test_the_bonus_moves_the_actor_in_proportion():
     ppo = make(probes.Bandit, num_epochs=1, num_minibatches=1, optimizer="sgd", max_grad_norm="off")
     state = ppo_jax.init(ppo, jax.random.key(0))
@@ -129,6 +130,7 @@ def test_a_bandit_converges_to_its_known_policy(settings, coefficients, best):
 
 
 @pytest.mark.parametrize(("entropy_in", "to_wide"), [("reward", 0.8), ("loss", 0.5)])
+@pytest.mark.slow
 def test_later_entropy_counts_once_in_the_reward_and_never_in_the_loss(entropy_in, to_wide):
     """The soft Q of the wide branch is c ln 4 more, so softmax(Q / c) takes it 4 times in 5."""
     settings = BANDIT | {"num_envs": 256, "rollout_length": 2, "total_steps": 512 * 400}
@@ -151,6 +153,7 @@ def test_later_entropy_counts_once_in_the_reward_and_never_in_the_loss(entropy_i
     ("env", "targets", "settings"),
     [(probes.Bandit, [0.3, 0.8], {}), (probes.Cued, [0.0, 0.6], {"env.actions": "continuous"})],
 )
+@pytest.mark.slow
 def test_the_target_rule_holds_its_target_within_bounds(env, targets, settings):
     settings = BANDIT | {"num_envs": 256, "learning_rate": 0.01, "num_epochs": 4} | settings
     ppo = make(env, **settings | {"total_steps": 256 * 600}, entropy="target")

@@ -12,7 +12,7 @@ from pytest import approx
 from tensorboardX.proto.event_pb2 import Event
 
 import ppo_jax
-from ppo_jax.policies.gif import write_gif
+from ppo_jax.policies.gif import as_gif
 from ppo_jax.policies.trained import TrainedPolicy
 from ppo_jax.results import trackers
 from tests import probes
@@ -100,7 +100,7 @@ def test_an_exported_policy_keeps_to_the_mask(tmp_path):
 
 @pytest.mark.parametrize("env", ["MarsRover-v0", "Breakout-MinAtar"])
 def test_gifs_move(env, tmp_path):
-    write_gif(untrained(env), tmp_path / "a.gif", greedy=False, max_frames=4)
+    (tmp_path / "a.gif").write_bytes(as_gif(untrained(env), greedy=False, max_frames=4))
     with Image.open(tmp_path / "a.gif") as gif:
         assert gif.n_frames == 4 and np.array(gif.convert("L")).std() > 10
 
@@ -111,8 +111,7 @@ def test_watch_draws_classic_control_and_refuses_what_gymnax_cannot(trained, tmp
         assert outcome.code == 0 and gif.n_frames == 3
     assert "No run has seed=7" in cli("watch", trained.path, "seed=7").err
     with pytest.raises(ppo_jax.InputError, match="cannot draw DeepSea"):
-        write_gif(untrained("DeepSea-bsuite"), tmp_path / "b.gif", False, 4)
-    assert not (tmp_path / "b.gif").exists()
+        as_gif(untrained("DeepSea-bsuite"), False, 4)
 
 
 def test_tensorboard_holds_no_file_open_and_wandb_runs_keep_their_ids(trained, tmp_path, cli):

@@ -75,6 +75,7 @@ def project(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:Runs in this folder")
+@pytest.mark.slow
 def test_runs_of_format_1_end_as_they_would_have_and_keep_their_meaning(project):
     """finished.csv is what format 1's own code made of this folder."""
     runs = ppo_jax.resume("results", progress=False).runs
@@ -132,6 +133,7 @@ def test_beside_a_new_folder_an_older_run_shows_what_it_did(tmp_path):
 
 
 @pytest.mark.filterwarnings("error", "ignore:Runs in this folder", "ignore::DeprecationWarning")
+@pytest.mark.slow
 def test_format_2_with_many_parts_resumes_to_its_scores_and_grows(tmp_path, monkeypatch):
     """It was written on Python 3.13, and finished.csv is what resuming it gave there."""
     shutil.copytree(ROOT / "tests/fixtures/format-2-parts", tmp_path, dirs_exist_ok=True)

@@ -236,6 +236,7 @@ def test_any_edit_in_a_notebook_is_another_version(edited, decorator):
     assert version(1) == version(1, "# why\n\n") != version(2)
 
 
+@pytest.mark.slow
 def test_a_changed_value_in_a_notebook_reaches_the_compiled_program(tmp_path):
     reward = 1.0
 
@@ -263,6 +264,7 @@ def test_two_classes_from_one_factory_are_two_environments():
     )
 
 
+@pytest.mark.slow
 def test_every_setting_that_differs_between_variants_is_shown(cli, tmp_path):
     for name, steps in [("old", 640), ("new", 1280)]:
         variants = {name: {"total_steps": steps}}
@@ -295,6 +297,7 @@ def test_jaxs_modes_are_part_of_a_run_and_64_bits_are_kept(tmp_path):
     assert ppo_jax.load(tmp_path).axes == ["precision", "jax_enable_x64"]
 
 
+@pytest.mark.slow
 def test_another_generator_trains(tmp_path):
     command = "run", "CartPole-v1", *words(), "--out", tmp_path, "--no-report"
     finish(start(*command, env={"JAX_DEFAULT_PRNG_IMPL": "rbg"}))
@@ -391,6 +394,7 @@ class Env(Steady):
 """
 
 
+@pytest.mark.slow
 def test_another_level_joins_a_version_and_a_file_that_appears_does_not(project):
     write(project, {"levels.py": LEVELS, "a": "1", "b": "2"})
     first, second = (planned(project / "r", env="levels.py:Env", **{"env.level": x}) for x in "ab")

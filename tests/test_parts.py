@@ -130,6 +130,7 @@ def test_gradients_are_finite_at_the_bounds(part, outputs):
 
 
 @pytest.mark.parametrize("distribution", ["squashed", "beta"])
+@pytest.mark.slow
 def test_bounded_policies_learn_and_never_report_more_than_is_possible(distribution):
     ppo = make(probes.Echo, distribution=distribution, learning_rate=0.02, total_steps=64 * 100)
     metrics = fit_all(vmapped(ppo, c_entropy=[0.0, 30.0]), 100)[1]
@@ -143,6 +144,7 @@ def test_bounded_policies_learn_and_never_report_more_than_is_possible(distribut
     assert not metrics.on_bound_share.any()
 
 
+@pytest.mark.slow
 def test_the_report_says_when_a_gaussian_sits_on_its_bounds(cli):
     settings = words(c_entropy=30, learning_rate=0.1, **{"distribution.state_dependent": True})
     assert "of the actions sit on a bound" in cli("run", "tests.probes:Echo", *settings).err
@@ -235,7 +237,7 @@ def test_wrappers_nest_in_their_order():
         first_step(Clip, "action_repeat").reward == 4
         and first_step("action_repeat", Clip).reward == 1
     )
-    assert first_step(Clip, "frame_stack").metrics["width"] == 1
+    assert first_step(Clip, "frame_stack").metrics["width"][0] == 1
     assert first_step("frame_stack", "action_repeat").final_observation[0].tolist() == [1, 2, 3, 4]
 
 
@@ -262,6 +264,7 @@ def test_a_wrapper_can_change_the_actions_but_not_behind_a_mask():
 
 
 @pytest.mark.parametrize("distribution", ["gaussian", "beta"])
+@pytest.mark.slow
 def test_a_continuous_policy_exports_with_its_wrappers(distribution, tmp_path):
     ppo = make("Pendulum-v1", wrapper="sticky_actions+frame_stack", distribution=distribution)
     policy = TrainedPolicy("a", ppo, ppo_jax.init(ppo, KEY).learner.weights)
@@ -314,6 +317,7 @@ class Informative(probes.Steady):
         return *step, {"time": step[1].time, "inner": {"won": True}, "map": jnp.zeros(3)}
 
 
+@pytest.mark.slow
 def test_parts_are_swept_log_their_metrics_and_resume_bit_for_bit(tmp_path, cli):
     settings = {"extension": [Counting, "rnd"], "network": Noisy, "wrapper": "sticky_actions"}
     settings |= {"learning_rate": 0.05, "env.length": 3, "extension.weight": 0}
@@ -339,6 +343,7 @@ class NoisyGRU(ppo_jax.GRU):
         return nn.Dropout(0.5, deterministic=False)(super().features(observation))
 
 
+@pytest.mark.slow
 def test_dropout_meets_the_same_masks_in_acting_and_learning_and_is_off_afterwards():
     ppo = make("CartPole-v1", network=NoisyGRU, learning_rate=0.02)
     learned = fit(ppo, 3)[0]
@@ -440,6 +445,7 @@ class LateNaN(ppo_jax.Extension):
         )
 
 
+@pytest.mark.slow
 def test_a_diverged_run_records_when_and_where(tmp_path, cli):
     results = run(sweep({"extension.where": [0, 1, 2]}, 1, extension=LateNaN), tmp_path / "a")
     assert results.details["diverged_at_update"].tolist() == [4, 1, 1]
@@ -475,6 +481,7 @@ def test_every_idea_is_short_and_public():
         assert len(text.splitlines()) <= 40 or path.stem == "population"
 
 
+@pytest.mark.slow
 def test_the_ideas_train_together_and_each_matters(tmp_path):
     parts = {
         "bonus": "state_dependent_entropy.py:Hopeless",
@@ -503,6 +510,7 @@ def test_the_ideas_train_together_and_each_matters(tmp_path):
     assert results.runs[logged].notna().all(axis=None)
 
 
+@pytest.mark.slow
 def test_population_based_training_drops_the_worst_coefficient():
     evolve = runpy.run_path(IDEAS / "population.py")["evolve"]
     ppo = make(probes.Bandit, learning_rate=0.03, eval_episodes=256, total_steps=64 * 60)

@@ -17,6 +17,7 @@ def test_every_preset_is_checked_and_in_the_manual():
 
 # Below the targets, as four seeds on any CPU must pass. Random policies score -1228 and -200.
 @pytest.mark.parametrize(("env", "least"), [("Pendulum-v1", -250), ("MountainCar-v0", -140)])
+@pytest.mark.slow
 def test_a_preset_solves_its_task(env, least, cli):
     outcome = cli("run", env, "--seeds", 4, "--out", "a", "--no-report")
     assert f"Using the preset for {env}" in outcome.err

@@ -110,6 +110,7 @@ def test_keyboard_interrupt_saves_and_propagates(undisturbed, tmp_path):
         (probes.FiveValues, {"entropy": "linear", "normalize_observations": True}),
     ],
 )
+@pytest.mark.slow
 def test_checkpoints_hold_the_state_of_every_part(env, settings, tmp_path):
     every_part = sweep(seeds=1, env=env, **settings)
     assert stop_after_chunks(every_part, tmp_path / "a", 1).runs["steps"].tolist() == [64]

@@ -201,7 +201,7 @@ def test_what_is_shown_reads_back(number, whole):
 
 @settings(seeded, max_examples=500)
 @given(
-    st.sampled_from(list(built_in_settings(ppo_jax.PPO.settings()).values())),
+    st.sampled_from(built_in_settings(ppo_jax.PPO.settings())),
     st.text("0123456789.,_-+ekxinfa ²", max_size=12) | st.floats() | st.integers() | st.none(),
 )
 def test_any_value_is_read_stably_or_refused_by_name(entry, given):

@@ -72,6 +72,7 @@ def test_an_observation_with_a_start_is_one_hot_from_there():
     assert task.observations.features(task.reset(KEY).observation).tolist() == [1, 0, 0]
 
 
+@pytest.mark.slow
 def test_a_continuous_task_learns_alike_wherever_its_bounds_lie(tmp_path):
     points = [{"env.low": x, "env.high": y} for x, y in [(-1, 1), (5, 35), (-1e4, 0), (0, 1e-3)]]
     base = sweep(seeds=1, env=spaces.Dial, **QUICK, entropy="target", **{"env.best": 0.7})
@@ -169,6 +170,7 @@ def test_arguments_that_a_constructor_passes_on_are_settings():
     assert make(Easy, **{"env.actions": "multi"}).task.actions.counts == (2, 3)
 
 
+@pytest.mark.slow
 def test_an_episode_that_never_ends_is_reported_as_cut_off(cli):
     outcome = cli("run", "tests.spaces:Endless", *words(total_steps=64), "--out", "a")
     assert "1 with episodes cut off" in outcome.out and "never ended" in outcome.err

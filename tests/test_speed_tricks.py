@@ -262,6 +262,7 @@ def test_under_a_users_own_jit_the_form_follows_the_platform():
     ("env", "settings"),
     [("CartPole-v1", {"network": "gru", "env.max_steps_in_episode": 5}), ("Breakout-MinAtar", {})],
 )
+@pytest.mark.slow
 def test_every_form_learns_the_same(env, settings):
     ppo, learned = make(env, **settings), {}
     state = ppo_jax.init(ppo, jax.random.key(0))
@@ -273,6 +274,7 @@ def test_every_form_learns_the_same(env, settings):
 
 
 @pytest.mark.parametrize("form", ["cpu", "gpu"])
+@pytest.mark.slow
 def test_resetting_only_where_an_episode_ended_gives_the_same_steps(form):
     ppo = make("CartPole-v1", rollout_length=48, **{"env.max_steps_in_episode": 17})
     states = jax.vmap(start_runs)(stack([ppo] * 3), np.arange(3))

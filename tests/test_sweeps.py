@@ -36,7 +36,7 @@ def test_the_main_job(cli, tmp_path):
     outcome = cli("run", "CartPole-v1,Acrobot-v1", "c_entropy=0,0.01", "--seeds", 3, *words())
     (folder,) = (tmp_path / "runs").iterdir()
     assert outcome.code == 0
-    assert "Return [95%]" in outcome.out and "Entropy (bits)" in outcome.out
+    assert "Return [95% t]" in outcome.out and "Entropy (bits)" in outcome.out
     assert "steps/s" in outcome.err and "\x1b" not in outcome.out + outcome.err
     assert (folder / "report.html").exists()
 
@@ -70,6 +70,7 @@ def test_a_run_of_a_sweep_is_the_pure_function(trained):
     assert trained.runs["eval_return"][row] == ppo_jax.evaluate(ppo, state, state.key).eval_return
 
 
+@pytest.mark.slow
 def test_a_grid_of_floats_is_traced_once_and_a_second_sweep_not_at_all(tmp_path):
     traces = []
 
@@ -92,6 +93,7 @@ def test_a_grid_of_floats_is_traced_once_and_a_second_sweep_not_at_all(tmp_path)
     assert len(traces) == 1
 
 
+@pytest.mark.slow
 def test_the_example_of_own_parts_trains_and_its_floats_matter(cli):
     settings = [word for word in words() if "hidden" not in word]
     study = ROOT / "experiments/own_parts/sweep.toml"

@@ -13,6 +13,7 @@ from tests.helpers import fit, flat, make
 
 @pytest.mark.parametrize("network", ["mlp", "cnn", "gru"])
 @pytest.mark.parametrize("actions", ["discrete", "masked", "multi", "continuous"])
+@pytest.mark.slow
 def test_every_action_space_learns_with_every_network(actions, network):
     settings = {"num_envs": 32, "rollout_length": 4, "total_steps": 128 * 300, "c_entropy": 0}
     ppo = make(
@@ -55,6 +56,7 @@ def test_evaluation_weighs_long_and_short_episodes_alike():
     assert scores.greedy_return == 0 or scores.greedy_return == approx(10.5, abs=0.8)
 
 
+@pytest.mark.slow
 def test_the_public_functions_work_under_jit_and_vmap_and_seeds_keep_to_themselves():
     ppo = make("CartPole-v1")
 

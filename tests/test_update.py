@@ -25,6 +25,7 @@ from tests.helpers import first_batch, fit, fit_all, flat, make, record, stage, 
         ("Breakout-MinAtar", {"normalize_observations": False}),
     ],
 )
+@pytest.mark.slow
 def test_without_learning_every_ratio_is_one(env, settings):
     ppo = make(env, **{"learning_rate": 0.02, "normalize_observations": True} | settings)
     learned = fit(ppo, 3)[0]
@@ -124,6 +125,7 @@ def test_log_std_stays_within_its_bounds():
     assert 0.99 * LOG_STD_ABOVE < np.log(metrics.action_std.max() / 2) <= LOG_STD_ABOVE + 1e-5
 
 
+@pytest.mark.slow
 def test_target_kl_stops_an_update_and_nan_harms_no_neighbour():
     ppos = vmapped(
         make("CartPole-v1"),
@@ -147,6 +149,7 @@ def test_target_kl_stops_an_update_and_nan_harms_no_neighbour():
     assert moved == approx(-1e-3 * gradient / (np.abs(gradient) + 1e-5), abs=2e-7)
 
 
+@pytest.mark.slow
 def test_the_gradient_is_clipped_by_its_global_norm():
     ppo = make("CartPole-v1", optimizer="sgd", learning_rate=1, num_epochs=1, num_minibatches=1)
     start = flat(ppo_jax.init(ppo, jax.random.key(0)).learner.weights)
@@ -190,6 +193,7 @@ def test_running_moments_equal_those_of_all_the_data():
     assert moments.variance == approx(data.var((0, 1, 2)), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_normalised_rewards_make_learning_blind_to_scale_but_not_the_logs():
     ppo = make(probes.Bandit, normalize_rewards=True, **{"env.length": 4})
     tasks = [ppo.task.replace(params=ppo.task.params.replace(reward=r)) for r in (1.0, 1000.0)]

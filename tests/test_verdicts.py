@@ -64,6 +64,7 @@ def test_a_bar_is_drawn_whole(tmp_path):
     assert bar[:, 1] == approx(ppo_jax.verdicts(results).loc[0, ["low", "high"]].tolist())
 
 
+@pytest.mark.slow
 def test_rounding_the_budget_makes_no_axis(tmp_path, cli):
     settings = {"total_steps": 1344, "num_minibatches": 1}
     results = run(sweep({"rollout_length": [16, 40]}, 2, **settings), tmp_path / "a")

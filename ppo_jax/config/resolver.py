@@ -101,8 +101,8 @@ class Resolver:
         preset = self.defaults.preset(_scope(name, code), factory.facts.name)
         if any(key.startswith(PREFIX) for key in preset):
             factory = self._factory(name, {**preset, **given}, load, code)
-        factory.check_mask_is_clear()
         core = self._core_for(factory)
+        factory.check_mask_is_clear()
         defaults = self.defaults.of(f"core:{_scope(name, code)}", core)
         settings = {key: _choose(core[key], [given, preset], x) for key, x in defaults.items()}
         for key in (key for key, x in settings.items() if is_reference(str(x))):

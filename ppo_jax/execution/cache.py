@@ -57,7 +57,7 @@ def private_directory(name: str) -> Path | None:
 
 
 def is_private(status: os.stat_result) -> bool:
-    return status.st_uid == os.getuid() and not status.st_mode & 0o022
+    return os.name == "nt" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
 
 
 def _own_directory() -> Path | None:

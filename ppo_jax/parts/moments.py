@@ -30,7 +30,7 @@ class Moments(NamedTuple):
         share = added / (self.samples + added)
         # Measured from one of them, so that a constant has exactly its own mean, and no variance.
         first = values[(0,) * len(axes)]
-        values -= jnp.broadcast_to(first, values.shape)
+        values = values - jnp.broadcast_to(first, values.shape)
         shift = first - self.mean + values.mean(axes)
         variance = (1 - share) * (self.variance + share * shift**2) + share * values.var(axes)
         return Moments(self.samples + added, self.mean + share * shift, variance)

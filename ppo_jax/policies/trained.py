@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 
 from ppo_jax.algorithm.acting import memory_size, remember, select_action
 from ppo_jax.algorithm.arrays import from_arrays
@@ -19,8 +20,10 @@ from ppo_jax.errors import InputError
 from ppo_jax.results.files import replacing
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import Results
+from ppo_jax.results.questions import completed
 from ppo_jax.results.stops import step_kept_for
 from ppo_jax.speed.keys import any_key
+from ppo_jax.statistics.scores import Score
 from ppo_jax.sweeps.stored import StoredRuns
 
 
@@ -77,8 +80,8 @@ def load_policy(
 ) -> TrainedPolicy:
     """The policy of the best finished run among those that match.
 
-    Of several versions of the user's code it takes today's or else the latest, unless `where`
-    names one. It runs the folder's copy of the user's own classes, if the run had any.
+    Unless `where` says otherwise, it takes the task with the fewest changes, and of the user's code
+    today's version or else the latest. It runs the folder's copy of that code.
 
     Args:
         results: What `run` or `load` returned, or a folder.
@@ -99,7 +102,7 @@ def load_policy(
     versions = dict.fromkeys(pair for code in codes.values() for pair in code.items())
     latest = dict(sorted(versions, key=lambda pair: _is_on_disk(results, pair[1])))
     done = done.loc[[run for run, code in codes.items() if code.items() <= latest.items()]]
-    run = int(done["eval_return"].idxmax())
+    run = _best(results, done.index)
     config = results.config(run)
     stored = StoredRuns(Folder(results.path), results.plans)
     if edited := stored.edited_since_format_1(config):
@@ -110,6 +113,17 @@ def load_policy(
     name = config.run_name(int(done["seed"][run]), results.axes)
     step = step_kept_for(config, at_step)
     return TrainedPolicy(f"{name},at_step={step}" if step else name, ppo, weights)
+
+
+def _best(results: Results, runs: pd.Index) -> int:
+    """By the folder's question, and within one task, since an easier one would always win."""
+    changes = {run: results.config(run).env_changes for run in runs}
+    task = min(changes.values(), key=len)
+    asked = completed({}, *results.questions)
+    score = Score(asked["column"], asked["lower_is_better"])
+    score = score if score.has_direction else Score()
+    merit = (score.sign * score.of(results)).fillna(-np.inf)
+    return int(merit[[run for run in runs if changes[run] == task]].idxmax())
 
 
 def _is_on_disk(results: Results, digest: str) -> bool:

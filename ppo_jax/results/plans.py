@@ -101,6 +101,11 @@ class Config:
         return {INIT_FROM: self.start.label, **before, **step}
 
     @property
+    def env_changes(self) -> list[tuple[str, Value]]:
+        """What makes its task another than the environment's own."""
+        return sorted(item for item in self.settings.items() if item[0].startswith("env."))
+
+    @property
     def trains(self) -> bool:
         return self.start is None or self.start.trains
 

@@ -1,5 +1,6 @@
 """The base of everything that configures a run."""
 
+import copy
 import dataclasses
 import inspect
 import numbers
@@ -74,7 +75,7 @@ class Part(metaclass=_DataclassOnce):
             elif field in declared:
                 value = _as_field(declared[field], value)
             fields[field] = value
-        part = dataclasses.replace(self, **fields)  # type: ignore[type-var]
+        part = copy.replace(self, **fields)  # type: ignore[type-var]
         vars(part)[GIVEN] = vars(self)[GIVEN] | fields.keys()
         return part
 

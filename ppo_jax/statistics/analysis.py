@@ -69,7 +69,7 @@ class Analysis:
     def anchor(self, name: str) -> Anchor | None:
         """Of a task or an environment. None where it was changed, or the score is no return."""
         groups = self.by_env.get(name) or self.by_task[name]
-        is_changed = any(x.startswith("env.") for group in groups for x in group.config.settings)
+        is_changed = any(group.config.env_changes for group in groups)
         return None if is_changed or self.column not in RETURNS else anchors().get(groups[0].env)
 
     def span(self, task: str) -> float:

@@ -79,7 +79,7 @@ def describe(values: Mapping[str, Any]) -> str:
 def groups_of(results: Results, score: Score) -> list[Group]:
     """In order of environment and then of value: numbers ascending, and the rest as first given."""
     envs = {key: env_label(config, results.axes) for key, config in results.configs.items()}
-    tasks = {key: repr([envs[key], *_changes(config)]) for key, config in results.configs.items()}
+    tasks = {key: repr([envs[key], *config.env_changes]) for key, config in results.configs.items()}
     runs = _with_diverged_scored(results, score, results.details["config"].map(tasks))
     in_order = dict.fromkeys(config.id for plan in results.plans for config in plan.configs)
     places = {key: place for place, key in enumerate(in_order)}
@@ -110,7 +110,9 @@ def by_task(groups: Sequence[Group], compared: Collection[str]) -> dict[str, lis
     tasks = defaultdict(list)
     for env, own in by_env.items():
         ours = [group for group in own if not group.is_outside]
-        names = sorted({name for group in ours for name, _ in _changes(group.config)} - {*compared})
+        names = sorted(
+            {name for group in ours for name, _ in group.config.env_changes} - {*compared}
+        )
         names = [x for x in names if x in own[0].values or "variant" not in compared]
         names = [x for x in names if len({group.config.values.get(x) for group in ours}) > 1]
         unchanged = [x for x in ours if not x.config.settings.keys() & {*names}]
@@ -122,10 +124,6 @@ def by_task(groups: Sequence[Group], compared: Collection[str]) -> dict[str, lis
             task = f"{env} ({changes})" if changes else env
             tasks[task].append(replace(group, task=task))
     return dict(tasks)
-
-
-def _changes(config: Config) -> list[tuple[str, Any]]:
-    return sorted(item for item in config.settings.items() if item[0].startswith("env."))
 
 
 def with_outside(groups: Sequence[Group], outside: pd.DataFrame, score: Score) -> list[Group]:

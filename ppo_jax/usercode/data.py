@@ -1,7 +1,6 @@
 """The files that a user's code reads. They are part of what it does. Imports no JAX."""
 
 import hashlib
-import os
 import stat
 from functools import lru_cache
 from pathlib import Path
@@ -43,12 +42,10 @@ def content_digest(path: Path) -> str:
 
 def readable_mode(path: Path) -> int:
     """The permissions of a copy that nobody can read who could not read the file."""
-    mode = path.stat().st_mode & 0o044
-    for folder in path.resolve().parents:
-        may_enter = folder.stat().st_mode
-        if not may_enter & stat.S_IXOTH:
-            mode &= 0o040 if may_enter & stat.S_IXGRP else 0
-    return 0o600 | (mode if path.stat().st_gid == os.getgid() or mode & 0o004 else 0)
+    # The copy may belong to another group, so a group's rights do not carry over.
+    is_reachable = all(x.stat().st_mode & stat.S_IXOTH for x in path.resolve().parents)
+    mode = path.stat().st_mode
+    return 0o600 | (mode & 0o044 if is_reachable and mode & stat.S_IROTH else 0)
 
 
 @lru_cache(maxsize=1024)
