@@ -57,6 +57,15 @@ def test_a_mask_lands_on_the_actions_that_it_was_written_for(mask, container):
     assert task.actions.for_env(sample) == {"turn": 2, "jump": 0}
 
 
+def test_a_wrapper_that_garbles_the_mask_leaves_it_in_force():
+    class Doubled(ppo_jax.Wrapper):
+        def observation(self, observation, state, key):
+            return jax.tree.map(lambda leaf: jnp.tile(leaf, 2), observation), state
+
+    task = make(masked(np.append(TURN, JUMP)), wrapper=Doubled).task
+    assert task.observations.mask(task.reset(KEY).observation).tolist() == [*JUMP, *TURN]
+
+
 def test_a_mask_of_unclear_order_is_refused():
     with pytest.raises(InputError, match="ambiguous"):
         make(masked(np.append(TURN, JUMP), gymnasium.spaces.Dict))

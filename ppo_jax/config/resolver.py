@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ppo_jax.config.defaults import Defaults, earlier
+from ppo_jax.config.instances import parts_by_name
 from ppo_jax.config.members import Member, members_of
 from ppo_jax.config.usage import Usage
 from ppo_jax.envs.actions import Continuous
@@ -16,9 +17,8 @@ from ppo_jax.envs.format_1 import Format1TaskFactory
 from ppo_jax.envs.suites import SuiteConstructor
 from ppo_jax.envs.task import Task
 from ppo_jax.errors import InputError, did_you_mean
-from ppo_jax.settings.declare import Setting, settings_of
+from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.names import NORMALIZATION, canonical_setting, normalizes
-from ppo_jax.settings.part import GIVEN, Part, short_name
 from ppo_jax.settings.values import Value, is_reference
 from ppo_jax.speed.precision import asked_of_jax
 from ppo_jax.usercode.fingerprint import is_users_object
@@ -86,9 +86,9 @@ class Resolver:
         the digest that a reference must stand for.
         """
         name, code = self.env_name(env), dict[str, str]()
-        given = self._as_text({canonical_setting(key): value for key, value in given.items()})
+        given = {canonical_setting(key): value for key, value in given.items()}
+        given = parts_by_name(given, self.core, self._loader)
         asked, given = given, {**asked_of_jax(), **(inherited or {}), **given}
-
         held = inherited_code or {}
 
         def load(reference: str) -> Any:
@@ -174,23 +174,6 @@ class Resolver:
     def _spelling(self, choice: str) -> str:
         is_settled = choice in self._stored_code or self._loader.was_passed(choice)
         return choice if is_settled else self._loader.spellings.usual(choice)
-
-    def _as_text(self, given: dict[str, Any]) -> dict[str, Any]:
-        """Parts that were passed as classes or objects, by their names and settings."""
-        fields: dict[str, Any] = {}
-        for name in (name for name in given if name in self.core and self.core[name].is_part):
-            is_list = self.core[name].several and isinstance(given[name], list | tuple)
-            choices = []
-            for part in given[name] if is_list else [given[name]]:
-                if isinstance(part, Part):
-                    fields |= _fields_of(name, part, given)
-                    part = type(part)
-                if isinstance(part, type):
-                    built_in = {cls: x for x, cls in (self.core[name].choices or {}).items()}
-                    part = built_in[part] if part in built_in else self._loader.name(part)
-                choices.append(part)
-            fields[name] = choices if is_list else choices[0]
-        return given | fields
 
     def _current(self, reference: str, is_env: bool) -> tuple[Any, str]:
         if stored := self._stored_code.get(reference):
@@ -306,23 +289,6 @@ def _scope(name: str, code: Mapping[str, str]) -> str:
     """The defaults that were stored for one version of a user's class do not bind the next."""
     digest = code.get(name, UNRECORDED)
     return name if digest == UNRECORDED else f"{name}@{digest}"
-
-
-def _fields_of(setting: str, part: Part, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that it was made with, as settings."""
-    cls, fields = type(part), {}
-    for name in sorted(vars(part)[GIVEN]):
-        value, long = getattr(part, name), f"{setting}.{short_name(part)}.{name}"
-        if f"{setting}.{name}" in given or long in given:
-            raise InputError(f"{setting}.{name} is given twice: by name, and to {cls.__name__}.")
-        if name in settings_of(cls):
-            fields[long] = value
-        elif value is not getattr(cls, name, None):
-            raise InputError(
-                f"{cls.__name__}.{name} cannot be set, because of its type: only a float, int, "
-                "bool or str with a default is a setting. Give the value in a subclass."
-            )
-    return fields
 
 
 def _is_users(constructor: Any) -> bool:

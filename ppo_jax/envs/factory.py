@@ -139,9 +139,11 @@ class TaskFactory:
         """Refuse a field that the environment accepts and never reads."""
         if setting in self._arguments or setting.removeprefix(PREFIX) not in self._unread_fields:
             return
-        # A field that only sets the action bounds acts through our clipping.
-        changed, default = (self.task(x).actions for x in ({setting: value}, {}))
-        if repr(changed) == repr(default):
+        # A field that only sets a space acts through how we read that.
+        changed, default = (self.task(x) for x in ({setting: value}, {}))
+        if repr((changed.actions, changed.observations)) == repr(
+            (default.actions, default.observations)
+        ):
             raise InputError(f"{setting} would do nothing: {self.name} never reads it.")
 
     def _make_task(
@@ -170,7 +172,10 @@ class TaskFactory:
                 lambda: task.wrap(inner.features(inner.blank()), None, any_key())[0]
             )
             wrapped = inner.wrapped_as(example, keep_mask=not translators)
-            order = mask_order(example, space, actions)
+            # A wrapper may garble the mask, as by stacking it. The environment's own still holds.
+            sizes = [wrapped.channels[place].size for place in wrapped.masks]
+            is_garbled = wrapped.keeps_inner_mask and sum(sizes) != wrapped.channels[-1].size
+            order = () if is_garbled else mask_order(example, space, actions)
             task = task.replace(observations=dataclasses.replace(wrapped, mask_order=order))
         sizes = _checked_sizes(_Example(jax.tree.structure(task), task))
         return task.replace(sizes=sizes)
