@@ -84,6 +84,7 @@ def test_degenerate_scores_get_a_plain_statement(a, b, verdict, note):
     [
         ({"a": [1, 2], "b": [[1]]}, "a"),
         ({"a": [1], "b": [np.inf]}, "a"),
+        ({"a": [1, 2], "b": [1e300, -1e300]}, "a"),
         ({"a": [1]}, "c"),
         ({}, None),
     ],

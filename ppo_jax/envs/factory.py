@@ -173,8 +173,8 @@ class TaskFactory:
             )
             wrapped = inner.wrapped_as(example, keep_mask=not translators)
             # A wrapper may garble the mask, as by stacking it. The environment's own still holds.
-            sizes = [wrapped.channels[place].size for place in wrapped.masks]
-            is_garbled = wrapped.keeps_inner_mask and sum(sizes) != wrapped.channels[-1].size
+            entries = sum(wrapped.channels[place].size for place in wrapped.masks)
+            is_garbled = wrapped.keeps_inner_mask and entries != wrapped.channels[-1].size
             order = () if is_garbled else mask_order(example, space, actions)
             task = task.replace(observations=dataclasses.replace(wrapped, mask_order=order))
         sizes = _checked_sizes(_Example(jax.tree.structure(task), task))

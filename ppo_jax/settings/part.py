@@ -75,7 +75,7 @@ class Part(metaclass=_DataclassOnce):
             elif field in declared:
                 value = _as_field(declared[field], value)
             fields[field] = value
-        part = copy.replace(self, **fields)  # type: ignore[type-var]
+        part: Self = copy.replace(self, **fields)  # type: ignore[arg-type]
         vars(part)[GIVEN] = vars(self)[GIVEN] | fields.keys()
         return part
 

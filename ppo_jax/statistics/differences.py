@@ -10,6 +10,8 @@ from scipy import special
 
 from ppo_jax.errors import InputError
 
+LARGEST_SCORE = 1e100  # so that its variance is still a number
+
 
 class Scores(NamedTuple):
     values: np.ndarray  # [runs], NaN where unfinished
@@ -41,8 +43,11 @@ def read_scores(scores: Mapping[Any, Any]) -> dict[Any, Scores]:
             values = np.zeros(())
         if values.ndim != 1 or (seeds is not None and not seeds.is_unique):
             raise InputError(f"{name!r} needs one list of numbers, with one score for each seed.")
-        if np.isinf(values).any():
-            raise InputError("A score is infinite. Give a diverged run the worst finite score.")
+        if (np.abs(values) > LARGEST_SCORE).any():
+            raise InputError(
+                f"A score is infinite, or beyond {LARGEST_SCORE:g}. Give a diverged run the worst "
+                "score of the others."
+            )
         read[name] = Scores(values, seeds)
     if not read:
         raise InputError("There are no scores to compare.")

@@ -89,7 +89,7 @@ def test_the_order_of_rows_does_not_matter(names, random, spelling, drops_an_axi
         pd.testing.assert_frame_equal(mine, verdicts(results))
 
         if "env.length" not in names:
-            rows = [f"CartPole-v1,{x},{random.gauss(50, 9)}" for x in "XxY" for _ in range(3)]
+            rows = [f"CartPole-v1,{x},{random.uniform(-1e6, 1e6)}" for x in "XxY" for _ in range(3)]
             tables = []
             for order in (rows, random.sample(rows, len(rows))):
                 Path("s.csv").write_text("\n".join(["env,method,score", *order]))
