@@ -65,8 +65,8 @@ def test_stored_copies_keep_their_digests(place):
 
 def test_a_class_in_a_script_has_one_digest(tmp_path):
     moved = SCRIPT.replace("\nclass", "\n\n# Why.\nclass").replace("    def __c", "\n    def __c")
-    assert digest_of_script(SCRIPT, tmp_path / "a.py") == "46911827ded7"
-    assert digest_of_script(moved, tmp_path / "b.py") == "46911827ded7"
+    assert digest_of_script(SCRIPT, tmp_path / "a.py") == "4c6da2580319"
+    assert digest_of_script(moved, tmp_path / "b.py") == "4c6da2580319"
 
 
 @pytest.mark.parametrize(

@@ -129,7 +129,7 @@ def _class_contents(cls: type) -> list[Any]:
         if _says_what_it_does(cls, name, member)
     ]
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
-    declared = [(x.name, x.type, x.default, x.default_factory, x.metadata) for x in fields]
+    declared = [(x.name, x.type, x.default, x.default_factory, {**x.metadata}) for x in fields]
     return [cls.__name__, cls.__bases__, *members, *declared]
 
 
