@@ -1,6 +1,7 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTHON_VERSION := $(shell cat .python-version)
+HAS := $(VENV)/python-$(PYTHON_VERSION)-has
 # uv finds or fetches that Python. Where it is missing, any Python can install it.
 OWN_UV := .venv-uv/bin/uv
 UV := $(or $(shell command -v uv),$(OWN_UV))
@@ -20,19 +21,19 @@ demo: install
 install: venv
 	$(call install,$(EXTRAS))
 
-test: $(VENV)/has-dev
+test: $(HAS)-dev
 	$(PYTEST)
 
-test-slow: $(VENV)/has-dev
+test-slow: $(HAS)-dev
 	$(PYTEST) -m slow
 
-test-properties: $(VENV)/has-dev
+test-properties: $(HAS)-dev
 	PPO_JAX_TEST_SCALE=100 $(PYTEST) tests/properties
 
-test-suites: $(VENV)/has-suites
+test-suites: $(HAS)-suites
 	$(PYTEST) -m suites
 
-test-cuda: $(VENV)/has-compiler
+test-cuda: $(HAS)-compiler
 	$(WITH_COMPILER) $(PYTEST) -m cuda
 
 # On the next Python, where JAX's environments do not install yet.
@@ -40,19 +41,19 @@ test-digests: | $(UV)
 	$(UV) run --quiet --no-project --isolated --python 3.15 --with pytest,numpy,lazy-loader \
 		pytest --noconftest tests/test_digests.py
 
-counts: $(VENV)/has-compiler
+counts: $(HAS)-compiler
 	$(WITH_COMPILER) $(BIN)/python experiments/benchmarks/counts.py $(WORKLOADS)
 
-lint: $(VENV)/has-dev
+lint: $(HAS)-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-docs: $(VENV)/has-dev
+docs: $(HAS)-dev
 	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . build/site
 
-bench: $(VENV)/has-dev
+bench: $(HAS)-dev
 	$(BIN)/python experiments/benchmarks/throughput.py $(WORKLOADS)
 
 gpu: CUDA ?= cuda
@@ -76,16 +77,16 @@ venv: | $(UV)
 	@$(BIN)/python --version 2>&1 | grep --quiet --fixed-strings ' $(PYTHON_VERSION).' || \
 		$(UV) venv --quiet --clear --seed --python $(PYTHON_VERSION) $(VENV)
 
-$(VENV)/has-dev: pyproject.toml constraints.txt .python-version | venv
+$(HAS)-dev: pyproject.toml constraints.txt .python-version | venv
 	$(call install,dev)
 	touch $@
 
-$(VENV)/has-suites: $(VENV)/has-dev
+$(HAS)-suites: $(HAS)-dev
 	$(call install,suites)
 	touch $@
 
 # Apart from the other packages, where JAX would look for a card at every start.
-$(VENV)/has-compiler: $(VENV)/has-dev
+$(HAS)-compiler: $(HAS)-dev
 	jax=$$($(BIN)/python -c 'import jax; print(jax.__version__)') && \
 	$(INSTALL) --upgrade --target $(VENV)/cuda-compiler \
 		jax-cuda13-plugin==$$jax 'nvidia-cuda-nvcc>=13,<14'

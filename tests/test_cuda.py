@@ -43,7 +43,8 @@ PARTS = {
     ),
     "squashed": (
         "Pendulum-v1",
-        {"distribution": "squashed", "optimizer": "adamw", "anneal_lr": "cosine", "loss": "a2c"},
+        {"distribution": "squashed", "optimizer": "adamw", "anneal_lr": "cosine", "loss": "a2c"}
+        | {"normalize_rewards": True, "normalize_observations": True, "normalization": "clipped"},
     ),
     "beta": (
         "Pendulum-v1",
@@ -115,7 +116,7 @@ def test_the_cases_hold_every_built_in_part():
     cases = [*NETWORKS.values(), *PARTS.values()]
     resolved = [Resolver(ppo_jax.PPO.settings(), "none").resolve(*case) for case in cases]
     for name, setting in ppo_jax.PPO.settings().items():
-        used = {word for x in resolved for word in show(x.settings[name]).split("+")}
+        used = {word for x in resolved for word in show(x.settings.get(name, "")).split("+")}
         assert used >= {*map(show, setting.choices or ())} - {"none"}, name
 
 

@@ -45,6 +45,8 @@ class TrainingCurves:
                 group.runs["eval_return"].where(group.runs["status"] == "diverged").to_numpy()
             )
             values = np.where(is_later, diverged[:, None], pd.DataFrame(values.T).ffill().T)
+            # The runs whose curves begin first are the lucky ones, so all begin with the last.
+            values[:, : np.isfinite(values).argmax(1).max()] = np.nan
         return steps, values
 
     def has(self, groups: list[Group], column: str) -> bool:
