@@ -48,7 +48,8 @@ PARTS = {
     ),
     "beta": (
         "Pendulum-v1",
-        {"distribution": "beta", "optimizer": "sgd", "entropy": "linear", "entropy_in": "reward"},
+        {"distribution": "beta", "optimizer": "sgd", "entropy": "linear", "entropy_in": "reward"}
+        | {"normalize_rewards": True, "normalize_observations": True},
     ),
     "masked": (
         probes.Fork,
