@@ -158,6 +158,7 @@ class Inspect(ppo_jax.Extension):
         return update, {"error": error, "kl": before.kl_divergence(after).mean()}
 
 
+@pytest.mark.slow
 def test_parts_get_the_networks_that_acted_and_nothing_broken():
     ppo = make(Broken, extension=["rnd", Inspect], learning_rate=0.03, **{"env.length": 4})
     metrics = fit(ppo, 3)[1]
@@ -188,6 +189,7 @@ class OwnRepeat(ppo_jax.Wrapper):
 
 
 @pytest.mark.parametrize(("repeat", "most"), [(ppo_jax.ActionRepeat(repeats=3), 3), (OwnRepeat, 2)])
+@pytest.mark.slow
 def test_scores_and_metrics_count_every_step_of_the_environment(repeat, most):
     ppo = make(probes.Clock, wrapper=[AtTheStart, repeat], rollout_length=12, **{"env.length": 8})
     metrics = fit(ppo, 1)[1]
@@ -211,6 +213,7 @@ class Tabled(probes.Steady):
         return state.cue
 
 
+@pytest.mark.slow
 def test_runs_share_one_copy_of_a_table_and_it_is_counted(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(resets, "DEAR_ON_A_CPU", 0)
     ppos = [make(Tabled, **{"env.reward": reward}) for reward in (1, 2)]

@@ -74,6 +74,7 @@ def digest(reference):
     return Loader().current(reference).digest
 
 
+@pytest.mark.slow
 def test_an_edit_trains_anew_and_everything_later_runs_the_copy(project, cli):
     def command(*settings):
         return cli("run", "my env.py:Env", *settings, *words(), "--out", "a", "--no-report")
