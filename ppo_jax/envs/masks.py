@@ -1,6 +1,6 @@
 """Which entry of an action mask belongs to which option of an action."""
 
-import os
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -60,7 +60,8 @@ def _sizes_of_masks(observation: Any) -> dict[Names, int]:
 
 
 def _what_differs(paths: Sequence[Names]) -> list[Names]:
-    shared = len(os.path.commonprefix(paths))  # noqa: RUF071 (of tuples, and no paths of files)
+    levels = zip(*paths, strict=False)
+    shared = len([*itertools.takewhile(lambda names: len({*names}) == 1, levels)])
     return [tuple(name for name in path[shared:] if name != MASK_KEY) for path in paths]
 
 

@@ -97,7 +97,7 @@ def read_sheet(path: Path, needed: Mapping[str, Collection[str]]) -> Sheet:
 @lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """Alike for names that look alike."""
-    visible = (x for x in unicodedata.normalize("NFKC", name) if unicodedata.category(x) != "Cf")
+    visible = (x for x in unicodedata.normalize("NFKC", name) if x.isprintable() or x.isspace())
     return re.sub(r"[\s_\-\u2010-\u2015]+", "_", "".join(visible).strip().casefold())
 
 
