@@ -134,10 +134,10 @@ class Program:
         return need.argument_size_in_bytes + need.output_size_in_bytes + need.temp_size_in_bytes
 
     def _start(self) -> Any:
-        def start(leaves: list[Any], seed: jax.Array, policy: Named) -> Named:
-            return named(start_runs(self._structure.unflatten(leaves), seed, policy))
+        def start(leaves: list[Any], seeds: jax.Array, policies: Named) -> Named:
+            return named(self._start_runs(leaves, seeds, policies))
 
-        return self._lower(jax.vmap(start, (self._axes, 0, 0)), *self._start_arguments)
+        return self._lower(start, *self._start_arguments)
 
     def _advance(self) -> Any:
         def advance(leaves: list[Any], state: Named, count: jax.Array) -> tuple[Named, Table]:
@@ -158,18 +158,20 @@ class Program:
         seeds = jax.ShapeDtypeStruct((self._width,), np.uint32)
         if not self._purpose.starts_from_policies:
             return seeds, {}
-        return seeds, named(self._shapes_at_start(seeds, {}).learner.weights)
+        return seeds, named(
+            jax.eval_shape(self._start_runs, self._leaves, seeds, {}).learner.weights
+        )
 
     @cached_property
     def _state(self) -> TrainState:
         """Its shapes."""
-        return self._shapes_at_start(*self._start_arguments)
+        return jax.eval_shape(self._start_runs, self._leaves, *self._start_arguments)
 
-    def _shapes_at_start(self, seeds: Any, policies: Named) -> TrainState:
+    def _start_runs(self, leaves: list[Any], seeds: Any, policies: Named) -> TrainState:
         def start(leaves: list[Any], seed: jax.Array, policy: Named) -> TrainState:
             return start_runs(self._structure.unflatten(leaves), seed, policy)
 
-        return jax.eval_shape(jax.vmap(start, (self._axes, 0, 0)), self._leaves, seeds, policies)
+        return jax.vmap(start, (self._axes, 0, 0))(leaves, seeds, policies)
 
     @property
     def _ppos(self) -> PPO:
