@@ -39,7 +39,7 @@ test-cuda: $(HAS)-compiler
 # On the next Python, where JAX's environments do not install yet.
 test-digests: | $(UV)
 	$(UV) run --quiet --no-project --isolated --python 3.15 --with pytest,numpy,lazy-loader \
-		pytest --noconftest tests/test_digests.py
+		pytest --noconftest tests/usercode/test_digests.py
 
 counts: $(HAS)-compiler
 	$(WITH_COMPILER) $(BIN)/python experiments/benchmarks/counts.py $(WORKLOADS)

@@ -57,7 +57,7 @@ def digest_of_script(text, path):
 
 
 @pytest.mark.parametrize(
-    "place", sorted(Path(__file__).parent.glob("fixtures/**/code/*/")), ids=lambda x: x.name
+    "place", sorted(Path(__file__).parents[1].glob("fixtures/**/code/*/")), ids=lambda x: x.name
 )
 def test_stored_copies_keep_their_digests(place):
     assert read_copy(place.parent, place.name).digest == place.name
