@@ -1,6 +1,5 @@
 """Pytrees as named NumPy arrays, and back."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,23 +27,6 @@ def from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, like: Any) -> Any
                 "changed. Go back to the code that stored it, or use a new folder."
             )
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
-
-
-def with_moments_by_array(arrays: Mapping[str, np.ndarray], like: Any) -> dict[str, np.ndarray]:
-    """Format 1 held each of Adam's moments as one vector. `like` is a block's state, by name."""
-    old, new, upgraded = "state/learner/optimizer/1/", "state/learner/optimizer/0/", dict(arrays)
-    if f"{old}mu" not in arrays.keys() - {f"state/{name}" for name in named(like)}:
-        return upgraded
-    prefix = "learner/weights/params/"
-    in_order = sorted((x for x in like if x.startswith(prefix)), key=lambda x: x.split("/"))
-    params = {name.removeprefix(prefix): like[name] for name in in_order}
-    ends = np.cumsum([math.prod(leaf.shape[1:]) for leaf in params.values()])
-    upgraded[f"{new}count"] = upgraded.pop(f"{old}count")
-    for moment in ("mu", "nu"):
-        pieces = np.split(upgraded.pop(old + moment), ends[:-1], axis=1)
-        for (name, leaf), piece in zip(params.items(), pieces, strict=True):
-            upgraded[f"{new}{moment}/{name}"] = piece.reshape(leaf.shape)
-    return upgraded
 
 
 def named(tree: Any) -> dict[str, Any]:

@@ -13,10 +13,10 @@ from ppo_jax.config.usage import Usage
 from ppo_jax.envs.actions import Continuous
 from ppo_jax.envs.catalog import constructor_of, registered_name
 from ppo_jax.envs.factory import PREFIX, TaskFactory
-from ppo_jax.envs.format_1 import Format1TaskFactory
 from ppo_jax.envs.suites import SuiteConstructor
 from ppo_jax.envs.task import Task
 from ppo_jax.errors import InputError, did_you_mean
+from ppo_jax.format_1.envs import factory_for
 from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.names import NORMALIZATION, canonical_setting, normalizes
 from ppo_jax.settings.values import Value, is_reference
@@ -92,9 +92,7 @@ class Resolver:
         held = inherited_code or {}
 
         def load(reference: str) -> Any:
-            cls, code[reference] = held.get(reference) or self._current(
-                reference, reference == name
-            )
+            cls, code[reference] = held.get(reference) or self._current(reference)
             return cls
 
         factory = self._factory(name, given, load, code)
@@ -175,19 +173,12 @@ class Resolver:
         is_settled = choice in self._stored_code or self._loader.was_passed(choice)
         return choice if is_settled else self._loader.spellings.usual(choice)
 
-    def _current(self, reference: str, is_env: bool) -> tuple[Any, str]:
+    def _current(self, reference: str) -> tuple[Any, str]:
         if stored := self._stored_code.get(reference):
             return self._loader.stored(reference, stored), stored
         if reference not in self._versions:
-            cls, digest, *_ = self._loader.current(reference)
-            if self._loader.is_as_in_format_1(reference) and (
-                not is_env
-                or Format1TaskFactory.of(reference, cls, {}).agrees_with(
-                    TaskFactory.of(reference, cls, {})
-                )
-            ):
-                digest = UNRECORDED
-            self._versions[reference] = cls, digest
+            cls = self._loader.current(reference).cls
+            self._versions[reference] = cls, self._loader.digest(reference)
         return self._versions[reference]
 
     def _factory(
@@ -201,8 +192,7 @@ class Resolver:
         steps = any(hasattr(constructor, x) for x in ("step", "__getattr__"))  # a wrapper forwards
         if isinstance(constructor, type) and not steps:
             raise InputError(f"{name} is no gymnax environment: it needs reset and step.")
-        kind = Format1TaskFactory if code[name] == UNRECORDED else TaskFactory
-        return kind.of(name, constructor, settings)
+        return factory_for(code[name]).of(name, constructor, settings)
 
     def _core_for(self, factory: TaskFactory) -> dict[str, Setting]:
         """With the defaults that depend on the environment."""

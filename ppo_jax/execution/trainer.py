@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ppo_jax.algorithm.arrays import from_arrays, to_arrays, with_moments_by_array
+from ppo_jax.algorithm.arrays import from_arrays, to_arrays
 from ppo_jax.algorithm.divergence import QUANTITIES
 from ppo_jax.algorithm.records import Evaluation
 from ppo_jax.envs.actions import Choices
@@ -164,7 +164,7 @@ class Trainer:
     def _restore(self, record: BlockRecord, columns: list[str], like: Named) -> None:
         rows = np.minimum(np.arange(self._block.width), len(self._block.runs) - 1)
         arrays = {name: array[rows] for name, array in record.arrays.items()}
-        state = from_arrays(with_moments_by_array(arrays, like), STATE, like)
+        state = from_arrays(arrays, STATE, like)
         self._state = jax.device_put(state, self._device)
         self._kept = {name: array for name, array in arrays.items() if name.startswith(KEPT)}
         sums, weights = record.arrays["log/sums"], record.arrays["log/weights"]

@@ -105,7 +105,7 @@ def load_policy(
     run = _best(results, done.index)
     config = results.config(run)
     stored = StoredRuns(Folder(results.path), results.plans)
-    if edited := stored.edited_since_format_1(config):
+    if edited := stored.lost_code(config):
         warnings.warn(f"{edited} The policy may not act as it did.", stacklevel=2)
     ppo = stored.ppo(config)
     like = jax.eval_shape(initial_weights, ppo, jax.random.key(0))

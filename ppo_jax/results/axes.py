@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ppo_jax.results.format_1 import as_in_format_1
+from ppo_jax.format_1.data import upgrade_defaults
 from ppo_jax.results.plans import AT_STEP, CODE, INIT_FROM, NO_START, TRAINED, Config, Plan
 from ppo_jax.settings.names import NORMALIZATION, normalizes
 from ppo_jax.settings.values import Value, show
@@ -51,7 +51,7 @@ def joined(by_folder: Mapping[str, Sequence[Plan]]) -> dict[str, Config]:
     usual = _usual(list(configs.values()))
     defaults = _defaults_of([plan for plans in by_folder.values() for plan in plans])
     for key, config in configs.items():
-        elsewhere = as_in_format_1(_added_later(config, defaults)) | usual
+        elsewhere = upgrade_defaults(_added_later(config, defaults)) | usual
         lacking = {name: value for name, value in elsewhere.items() if name not in config.values}
         configs[key] = _in_context(config, lacking)
     axes = axes_of(configs.values())

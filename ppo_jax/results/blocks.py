@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ppo_jax.format_1.data import upgrade_arrays
 from ppo_jax.results.files import digest, read_arrays, write_arrays
-from ppo_jax.results.format_1 import upgrade_names
 from ppo_jax.results.plans import RunId
 
 # The arrays of a stored block; each has a leading axis of runs.
@@ -73,5 +73,5 @@ class BlockRecord:
     def read(cls, path: Path, prefixes: tuple[str, ...] = ()) -> BlockRecord:
         header, arrays = read_arrays(path, prefixes)
         return cls(
-            **{**header, "block": Block.from_json(header["block"])}, arrays=upgrade_names(arrays)
+            **{**header, "block": Block.from_json(header["block"])}, arrays=upgrade_arrays(arrays)
         )

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ppo_jax.errors import DamagedFile, InputError
+from ppo_jax.format_1.data import upgrade_plan
 from ppo_jax.results.blocks import Block, BlockRecord
 from ppo_jax.results.copies import read_copy, write_copy
 from ppo_jax.results.files import (
@@ -22,7 +23,6 @@ from ppo_jax.results.files import (
     write_sealed,
     write_text,
 )
-from ppo_jax.results.format_1 import upgrade_plan
 from ppo_jax.results.plans import Plan, RunId
 from ppo_jax.results.questions import Question
 from ppo_jax.results.starts import write_policies
@@ -118,8 +118,8 @@ class Folder:
                     f"{error} Delete it and repeat the command that made it; "
                     "finished runs are kept."
                 ) from None
-            self._check_version(version := stored["format_version"])
-            plans.append(Plan.from_json(upgrade_plan(stored) if version == 1 else stored))
+            self._check_version(stored["format_version"])
+            plans.append(Plan.from_json(upgrade_plan(stored)))
         return sorted(plans, key=lambda plan: plan.created)
 
     def mark(self) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ppo_jax.errors import DamagedFile, RunError
+from ppo_jax.format_1.data import upgrade_job
 from ppo_jax.results.files import SEALED, read_sealed
 from ppo_jax.results.folder import Contents, Folder
 from ppo_jax.results.plans import Plan
@@ -114,7 +115,7 @@ def submissions(folder: Folder) -> list[dict[str, Any]]:
     records = []
     for path in directory_of(folder).glob(SEALED):
         with suppress(DamagedFile):
-            records.append(read_sealed(path))
+            records.append(upgrade_job(read_sealed(path)))
     return sorted(records, key=lambda record: record["submitted"])
 
 
@@ -126,9 +127,8 @@ def tasks_with_work_left(
     for job in submissions(folder):
         division = Shard(of=job["of"], for_gpus=job.get("for_gpus", False))
         left = division.all_with_work([plan for plan in plans if plan.id == job["plan"]], contents)
-        job_id = job["id"].splitlines()[-1].strip()  # format 1 kept a site's greeting with it
         for shard in (shard for shard in left if shard.number in job["shards"]):
-            latest[job["plan"], shard] = job.get("cluster", ""), f"{job_id}_{shard.number}"
+            latest[job["plan"], shard] = job.get("cluster", ""), f"{job['id']}_{shard.number}"
     by_cluster = defaultdict(set)
     for cluster, name in latest.values():
         by_cluster[cluster].add(name)

@@ -30,7 +30,7 @@ from ppo_jax.settings.values import is_number, show
 from ppo_jax.sweeps import origins, ranges
 from ppo_jax.sweeps.judging import check_judging
 from ppo_jax.sweeps.rounds import first_round
-from ppo_jax.sweeps.stored import StoredConfigs, file_digests, first_planned, stored_defaults
+from ppo_jax.sweeps.stored import StoredConfigs, loader_for, stored_defaults
 from ppo_jax.sweeps.sweep import Sweep
 from ppo_jax.sweeps.transfer import Transfer, check_same_policy, inherited
 from ppo_jax.usercode.loader import Loader
@@ -72,9 +72,7 @@ def _make_plan(sweep: Sweep, folder: Folder | None, strict: bool, as_before: boo
     roots = [str(sweep.file.resolve().parent)] if sweep.file else []
     roots += [root for plan in reversed(earlier) for root in plan.roots] if as_before else []
     roots = list(dict.fromkeys([*roots, str(Path.cwd())]))
-    loader = Loader(roots)
-    if folder:
-        loader = Loader(roots, folder.code, first_planned(earlier), file_digests(folder, earlier))
+    loader = loader_for(folder, earlier, roots) if folder else Loader(roots)
     code = {k: v for plan in earlier for x in plan.configs for k, v in x.code.items() if as_before}
     resolver = Resolver(PPO.settings(), sweep.preset, stored_defaults(earlier), loader, code)
     transfer = Transfer(roots, folder.path if folder else None)

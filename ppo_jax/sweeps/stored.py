@@ -4,18 +4,17 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
 
 from ppo_jax.config.ppo import PPO
 from ppo_jax.config.resolver import Resolver
 from ppo_jax.errors import InputError
-from ppo_jax.results.blocks import STATE, BlockRecord
+from ppo_jax.format_1.runs import Format1Loader, Format1Runs
 from ppo_jax.results.folder import Contents, Folder
 from ppo_jax.results.plans import Config, Plan
 from ppo_jax.settings.modes import in_modes
 from ppo_jax.settings.values import Value
 from ppo_jax.usercode.loader import Loader
-from ppo_jax.usercode.sources import INSTALLED, UNRECORDED
+from ppo_jax.usercode.sources import has_version
 
 
 class StoredRuns:
@@ -24,12 +23,11 @@ class StoredRuns:
     def __init__(
         self, folder: Folder, plans: Sequence[Plan], contents: Contents | None = None
     ) -> None:
-        self._folder, self._contents = folder, contents
+        self._format_1 = Format1Runs(folder, plans, contents)
         copies = {digest: code for plan in plans for digest, code in plan.copies.items()}
-        self.loader = Loader(
-            roots=[root for plan in reversed(plans) for root in plan.roots],
-            read_copy=lambda digest: copies.get(digest) or folder.code(digest),
-            file_digests=file_digests(folder, plans),
+        roots = [root for plan in reversed(plans) for root in plan.roots]
+        self.loader = Format1Loader(
+            self._format_1, roots, lambda digest: copies.get(digest) or folder.code(digest)
         )
         self._resolver = Resolver(PPO.settings(), loader=self.loader)
 
@@ -38,38 +36,27 @@ class StoredRuns:
             return PPO.from_fields(self._resolver.fields(config.env, config.settings, config.code))
 
     def modes(self, config: Config) -> dict[str, Value]:
-        is_format_1 = "bonus" not in config.settings
-        return self._modes_of_format_1.get(config.id, {}) if is_format_1 else config.modes
+        return self._format_1.modes(config)
 
     def uncopied_classes(self, config: Config) -> dict[str, type]:
-        pairs = (pair for pair in config.code.items() if pair[1] in (INSTALLED, UNRECORDED))
+        pairs = (pair for pair in config.code.items() if not has_version(pair[1]))
         return {name: self.loader.stored(name, digest) for name, digest in pairs}
 
-    def edited_since_format_1(self, config: Config) -> str:
-        """A sentence, if the code of a run of format 1 is known to be gone."""
-        for name, digest in config.code.items():
-            if digest == UNRECORDED and self.loader.is_edited_since_format_1(name):
-                return f"{name} was edited after it trained here, and format 1 kept no copy of it."
-        return ""
+    def lost_code(self, config: Config) -> str:
+        """A sentence, if the code that `config` ran is known to be gone."""
+        return self._format_1.lost_code(config, self.loader)
 
     def check_unedited(self, config: Config) -> None:
-        if edited := self.edited_since_format_1(config):
+        if edited := self.lost_code(config):
             raise InputError(
                 f"{edited} Restore the file to go on with those runs, or repeat the `run` command "
                 "to train the new code."
             )
 
-    @cached_property
-    def _modes_of_format_1(self) -> dict[str, dict[str, Value]]:
-        """It stored none, but a checkpoint shows those that it must go on in."""
-        contents = self._contents or self._folder.contents()
-        modes: dict[str, dict[str, Value]] = {}
-        for run, stored in contents.runs.items():
-            if contents.status(run) == "unfinished" and run.config not in modes:
-                arrays = BlockRecord.read(stored.path, (STATE,)).arrays.values()
-                is_wide = any(array.dtype.itemsize == 8 for array in arrays)
-                modes[run.config] = {"jax_enable_x64": True} if is_wide else {}
-        return modes
+
+def loader_for(folder: Folder, plans: Sequence[Plan], roots: Sequence[str]) -> Loader:
+    """For a request that joins `plans` in the folder."""
+    return Format1Loader(Format1Runs(folder, plans), roots, folder.code, first_planned(plans))
 
 
 def stored_defaults(plans: Sequence[Plan]) -> dict[str, dict[str, Value]]:
@@ -104,21 +91,3 @@ class StoredConfigs:
                 if (then := replace(config, settings=kept)).id in self._stored:
                     return then
         return config
-
-
-def file_digests(folder: Folder, plans: Sequence[Plan]) -> dict[str, set[str]]:
-    """For each class that runs of format 1 name, the digests that its file had."""
-    unrecorded = {
-        config.id: [name for name, digest in config.code.items() if digest == UNRECORDED]
-        for plan in plans
-        for config in plan.configs
-    }
-    found: dict[str, set[str]] = defaultdict(
-        set, {x: set() for xs in unrecorded.values() for x in xs}
-    )
-    for run, stored in folder.contents().runs.items() if found else ():
-        for name in unrecorded.get(run.config, ()):
-            found[name] |= {
-                x["versions"][name] for x in stored.record.origins if name in x["versions"]
-            }
-    return dict(found)

@@ -13,6 +13,7 @@ import numpy as np
 
 from ppo_jax.algorithm.arrays import named
 from ppo_jax.algorithm.networks import initial_weights
+from ppo_jax.config.defaults import earlier
 from ppo_jax.config.ppo import PPO
 from ppo_jax.errors import InputError
 from ppo_jax.results.folder import Folder
@@ -25,7 +26,7 @@ from ppo_jax.settings.names import NORMALIZATION, canonical_setting
 from ppo_jax.settings.values import Value, show
 from ppo_jax.speed.keys import any_key
 from ppo_jax.sweeps.stored import StoredRuns
-from ppo_jax.usercode.sources import UNRECORDED
+from ppo_jax.usercode.sources import has_version
 
 SETTING = Setting(
     INIT_FROM, str, NO_START, "A results folder; each seed starts from its policy there."
@@ -63,7 +64,7 @@ class Source:
         found = {}
         for name in _inherited_names(given):
             for reference, digest in stored.code_by_column.get(CODE + name, {}).items():
-                if digest == UNRECORDED:
+                if not has_version(digest):
                     self.stored.check_unedited(replace(stored, code={reference: digest}))
                 else:
                     cls = self.stored.loader.stored(reference, digest)
@@ -167,8 +168,8 @@ def _inherited_names(given: Collection[str]) -> tuple[str, ...]:
 
 def check_same_policy(stored: Config, config: Config) -> None:
     is_usual = config.settings["distribution"] in ("categorical", "gaussian")
-    of_format_1: dict[str, Value] = {} if is_usual else {"distribution": "the default"}
-    for name, value in (of_format_1 | _of_the_policy(stored)).items():
+    if_unnamed: dict[str, Value] = {} if is_usual else {"distribution": "the default"}
+    for name, value in (if_unnamed | _of_the_policy(stored)).items():
         if config.settings.get(name, value) != value:
             raise InputError(
                 f"The policies of init_from were trained with {name}={show(value)}, and would act "
@@ -180,7 +181,7 @@ def _of_the_policy(config: Config) -> dict[str, Value]:
     own = {k: v for k, v in config.settings.items() if k.partition(".")[0] in OF_THE_POLICY}
     if own["normalize_observations"]:
         own[NORMALIZATION] = config.settings.get(NORMALIZATION, "clipped")
-    return {"rescale_actions": False} | own  # format 1 had no such setting
+    return {"rescale_actions": earlier(PPO.settings()["rescale_actions"])} | own
 
 
 def _matching(config: Config, stored: list[Config], results: Results, place: str) -> Config:

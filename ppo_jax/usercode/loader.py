@@ -6,7 +6,7 @@ import inspect
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -28,7 +28,7 @@ from ppo_jax.usercode.references import (
     root_of,
     without_tag,
 )
-from ppo_jax.usercode.sources import INSTALLED, UNRECORDED, Code, Source
+from ppo_jax.usercode.sources import INSTALLED, Code, Source, has_version
 from ppo_jax.usercode.watching import watch
 
 # These last as long as the process, so that the same code gives the same classes and programs.
@@ -63,7 +63,6 @@ class Loader:
         roots: Where relative names are looked up, before the working folder.
         read_copy: Gives what `copies` held for a digest, if that is at hand.
         planned: For each reference in the folder, when each of its digests was first planned.
-        file_digests: For runs of format 1, what `file_digest` gave for each reference.
         tracks_objects: Whether a class that is passed gets a version. No result is stored without.
     """
 
@@ -72,12 +71,11 @@ class Loader:
         roots: Sequence[str] = (),
         read_copy: Callable[[str], Any] = lambda digest: None,
         planned: Mapping[str, Mapping[str, float]] | None = None,
-        file_digests: Mapping[str, Collection[str]] | None = None,
         tracks_objects: bool = True,
     ) -> None:
         self.tracks_objects = tracks_objects
         self._roots = list(dict.fromkeys([*roots, str(Path.cwd())]))
-        self._read_copy, self._file_digests = read_copy, file_digests or {}
+        self._read_copy = read_copy
         self._planned = planned or {}
         self.spellings = Spellings(self._roots, self._planned)
         self._objects: dict[str, Any] = {}
@@ -115,19 +113,9 @@ class Loader:
             self._current[reference] = found
         return self._current[reference]
 
-    def is_as_in_format_1(self, reference: str) -> bool:
-        """Whether the folder's runs of format 1 are known to have run today's code."""
-        if reference not in self._file_digests:
-            return False
-        now = self.current(reference)
-        texts = [source for source in now.code.sources.values() if source.text] if now.code else []
-        is_whole = len(texts) == 1 or now.digest == INSTALLED  # a digest covered one file
-        return is_whole and {*self._file_digests[reference]} <= {file_digest(now.cls)}
-
-    def is_edited_since_format_1(self, reference: str) -> bool:
-        then = self._file_digests.get(reference)
-        now = file_digest(self.stored(reference, UNRECORDED))
-        return bool(then and now and now not in then)
+    def digest(self, reference: str) -> str:
+        """Under which new runs of the class are stored."""
+        return self.current(reference).digest
 
     def stored(self, reference: str, digest: str) -> Any:
         key = reference, digest, repr(current_modes())
@@ -137,7 +125,7 @@ class Loader:
 
     def _find_stored(self, reference: str, digest: str) -> Any:
         passed = _passed[without_tag(reference)]
-        if digest in (INSTALLED, UNRECORDED):
+        if not has_version(digest):
             return passed[-1] if passed else self.current(reference).cls
         if copy := self._read_copy(digest):
             if not isinstance(copy, Code):

@@ -17,7 +17,7 @@ from ppo_jax.usercode.data import DataFile, content_digest, path_of, readable_mo
 
 # What stands in for a digest where there is none.
 INSTALLED = "installed"  # a class from an installed package
-UNRECORDED = "unrecorded"  # a class in a run of format 1, which kept no code
+UNRECORDED = "unrecorded"  # a class whose code the folder did not keep
 
 # Also where they are installed from a clone: a second copy of these would not work with ours.
 LIBRARIES = {"ppo_jax", "jax", "jaxlib", "flax", "optax", "distrax", "chex", "gymnax", "numpy"}
@@ -159,6 +159,10 @@ class Code:
     @property
     def _reads_docstrings(self) -> bool:
         return any(source.reads_docstrings for source in self.sources.values())
+
+
+def has_version(digest: str) -> bool:
+    return digest not in (INSTALLED, UNRECORDED)
 
 
 def digest_of(outline: Any) -> str:

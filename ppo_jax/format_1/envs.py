@@ -15,6 +15,7 @@ from ppo_jax.envs.facts import Facts
 from ppo_jax.envs.gymnax_adapters import Plain, SelfResetting, is_plain, layers_of
 from ppo_jax.envs.masks import MASK_KEY
 from ppo_jax.envs.observations import Observations
+from ppo_jax.usercode.sources import UNRECORDED
 
 
 class Format1TaskFactory(TaskFactory):
@@ -39,12 +40,19 @@ class Format1TaskFactory(TaskFactory):
         has_mask = isinstance(example, Mapping) and MASK_KEY in example
         return dataclasses.replace(read, channels=channels, masks=read.masks if has_mask else ())
 
-    def agrees_with(self, today: TaskFactory) -> bool:
-        """Whether both make the same task of the environment."""
 
-        def reading(factory: TaskFactory) -> str:
-            task = factory.task({})
-            step = jax.make_jaxpr(play_one_step)(task)
-            return repr((task.observations, task.actions, factory.facts, step))
+def factory_for(digest: str) -> type[TaskFactory]:
+    """For the version of a user's environment that has this digest."""
+    return Format1TaskFactory if digest == UNRECORDED else TaskFactory
 
-        return reading(self) == reading(today)
+
+def is_read_as_today(reference: str, cls: type) -> bool:
+    """Whether format 1 made the same task of the environment as we do."""
+
+    def reading(factory: TaskFactory) -> str:
+        task = factory.task({})
+        step = jax.make_jaxpr(play_one_step)(task)
+        return repr((task.observations, task.actions, factory.facts, step))
+
+    then, today = Format1TaskFactory.of(reference, cls, {}), TaskFactory.of(reference, cls, {})
+    return reading(then) == reading(today)
