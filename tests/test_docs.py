@@ -1,12 +1,13 @@
 """The manual's commands and code are run, and its generated table is current."""
 
+import inspect
 import itertools
+import pkgutil
 import re
 import shlex
 import shutil
 from pathlib import Path
 
-import make_api
 import nbformat
 import pytest
 from nbclient import NotebookClient
@@ -93,9 +94,17 @@ def test_the_table_of_settings_is_current(cli):
     assert cli("settings", "--markdown").out in (ROOT / "docs/settings.md").read_text()
 
 
-def test_the_api_reference_is_current_and_whole():
-    assert make_api.PAGE.read_text() == make_api.page()
-    assert {*re.findall(r"### `(\w+)", make_api.page())} >= {*ppo_jax.__all__}
+def test_every_public_name_is_in_the_api_reference_with_a_docstring():
+    listed = re.findall(r"\.\. auto\w+:: (\S+)", (ROOT / "docs/api.md").read_text())
+    assert {*listed} >= {f"ppo_jax.{name}" for name in ppo_jax.__all__}
+    public = [*map(pkgutil.resolve_name, listed)]
+    public += [
+        function
+        for name, function in inspect.getmembers(ppo_jax.plots, inspect.isfunction)
+        if function.__module__ == "ppo_jax.plots" and not name.startswith("_")
+    ]
+    # A dataclass or a named tuple without a docstring is given its signature as one.
+    assert not [x for x in public if not x.__doc__ or x.__doc__.startswith(f"{x.__name__}(")]
 
 
 @pytest.mark.slow
