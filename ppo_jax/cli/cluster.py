@@ -48,7 +48,7 @@ def submit(
     """Submit a sweep to Slurm as a job array. Submitting again runs what is unfinished."""
     options.load_jax()
     from ppo_jax.execution.devices import check_device_name
-    from ppo_jax.slurm.sbatch import Options
+    from ppo_jax.slurm.sbatch import SlurmOptions
     from ppo_jax.slurm.submission import Submission
     from ppo_jax.sweeps.evaluation import plan_evaluation
     from ppo_jax.sweeps.planning import plan_sweep
@@ -73,7 +73,7 @@ def submit(
         if evaluate
         else plan_sweep(read_sweep(words, **asked), out)
     )
-    chosen = Options(
+    chosen = SlurmOptions(
         tasks, partition, gpus, cpus, time, account, setup or [], sbatch or [], device, report
     )
     submission = Submission(planned[0], current_round(*planned), chosen)

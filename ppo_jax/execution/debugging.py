@@ -12,7 +12,7 @@ from ppo_jax.execution.programs import start_runs
 from ppo_jax.results.folder import Folder, PathLike
 from ppo_jax.speed.forms import PLAIN, using_form, without_breakpoints
 from ppo_jax.sweeps.planning import plan_sweep
-from ppo_jax.sweeps.stored import StoredRuns
+from ppo_jax.sweeps.stored import PPOBuilder
 from ppo_jax.sweeps.sweep import Sweep
 
 
@@ -30,7 +30,7 @@ def debug(sweep: Sweep, out: PathLike | None = None) -> TrainState:
     """
     with without_breakpoints():
         _, plan = plan_sweep(sweep, out)
-        ppo = StoredRuns(Folder(Path(out or ".")), [plan]).ppo(config := plan.configs[0])
+        ppo = PPOBuilder(Folder(Path(out or ".")), [plan]).ppo(config := plan.configs[0])
         policy = plan.policies[config.start.name].arrays if config.start else {}
         first = {name: array[0] for name, array in policy.items()}
         state = start_runs(ppo, jax.numpy.uint32(plan.seeds[config.env][0]), first)

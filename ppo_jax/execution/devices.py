@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import jax
 
-from ppo_jax.allowance import usable_cores, usable_memory
 from ppo_jax.errors import InputError
+from ppo_jax.machine import usable_cores, usable_memory
 
 DEVICES = ("auto", "cpu", "gpu")
 USABLE_SHARE_OF_MEMORY = 0.8

@@ -21,7 +21,7 @@ from ppo_jax.settings.values import Value
 from ppo_jax.speed.precision import check_device_has
 from ppo_jax.sweeps import origins
 from ppo_jax.sweeps.shards import Shard
-from ppo_jax.sweeps.stored import StoredRuns
+from ppo_jax.sweeps.stored import PPOBuilder
 
 
 class Job:
@@ -41,7 +41,7 @@ class Job:
         # A started block can hold runs of other plans, and is finished whole.
         known = [*(folder.plans() if folder.has_plans() else []), *plans]
         self.first_plan, self.configs = known[0], configs_of(known)
-        self._stored = StoredRuns(folder, known, self.contents)
+        self._stored = PPOBuilder(folder, known, self.contents)
         self._ppos: dict[str, PPO] = {}
         self._origins: dict[str, dict[str, Any]] = {}
 

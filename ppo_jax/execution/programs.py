@@ -15,11 +15,11 @@ from ppo_jax.algorithm.evaluate import play_episodes
 from ppo_jax.algorithm.networks import initial_weights
 from ppo_jax.algorithm.records import Evaluation, TrainState, Weights
 from ppo_jax.algorithm.train import init, step
-from ppo_jax.allowance import usable_cores
 from ppo_jax.config.memory import estimate_bytes
 from ppo_jax.config.ppo import PPO
 from ppo_jax.execution import executables
 from ppo_jax.execution.table import Table
+from ppo_jax.machine import usable_cores
 from ppo_jax.settings.modes import current_modes, in_modes
 from ppo_jax.speed import compiler
 from ppo_jax.speed.batching import is_table

@@ -24,7 +24,7 @@ from ppo_jax.results.questions import completed
 from ppo_jax.results.stops import step_kept_for
 from ppo_jax.speed.keys import any_key
 from ppo_jax.statistics.scores import Score
-from ppo_jax.sweeps.stored import StoredRuns
+from ppo_jax.sweeps.stored import PPOBuilder
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def load_policy(
     done = done.loc[[run for run, code in codes.items() if code.items() <= latest.items()]]
     run = _best(results, done.index)
     config = results.config(run)
-    stored = StoredRuns(Folder(results.path), results.plans)
+    stored = PPOBuilder(Folder(results.path), results.plans)
     if edited := stored.lost_code(config):
         warnings.warn(f"{edited} The policy may not act as it did.", stacklevel=2)
     ppo = stored.ppo(config)

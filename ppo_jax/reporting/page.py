@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import jinja2
 from matplotlib.figure import Figure
 
-from ppo_jax.allowance import usable_cores
+from ppo_jax.machine import usable_cores
 from ppo_jax.reporting import wording
 from ppo_jax.reporting.cautions import cautions
 from ppo_jax.reporting.figures import aggregate, final, training

@@ -37,7 +37,7 @@ ABANDONED_AFTER_SECONDS = 3600
 UPDATES = "[0-9]" * 10
 
 
-class Stored(NamedTuple):
+class StoredRun(NamedTuple):
     """Where a run is stored: row `row` of the block at `path`."""
 
     path: Path
@@ -53,7 +53,7 @@ class Stored(NamedTuple):
 class Contents:
     """The furthest intact record of each run that has started."""
 
-    runs: dict[RunId, Stored] = field(default_factory=dict)
+    runs: dict[RunId, StoredRun] = field(default_factory=dict)
     damage: dict[Path, str] = field(default_factory=dict)
 
     def status(self, run: RunId) -> str:
@@ -210,7 +210,7 @@ class Folder:
         checkpoints.sort(key=lambda item: (-item[1].updates, item[1].block.width, item[0]))
         for path, record in finished + checkpoints:
             for row, run in enumerate(record.block.runs):
-                contents.runs.setdefault(run, Stored(path, record, row))
+                contents.runs.setdefault(run, StoredRun(path, record, row))
         return contents
 
     @staticmethod

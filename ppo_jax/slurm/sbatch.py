@@ -19,7 +19,7 @@ OURS = re.compile(r"-[aoDQW]|--(?:array|output|chdir|signal|wrap|no-requeue|quie
 
 
 @dataclass(frozen=True)
-class Options:
+class SlurmOptions:
     tasks: int
     partition: str | None
     gpus: str
@@ -36,7 +36,7 @@ class Options:
         return "gpu" if _has_gpus(self) and self.device == "auto" else self.device
 
 
-def arguments(options: Options, folder: Folder, shards: Sequence[int]) -> list[str]:
+def arguments(options: SlurmOptions, folder: Folder, shards: Sequence[int]) -> list[str]:
     """For sbatch, each as one word."""
     logs = directory_of(folder).resolve()
     if "\\" in str(logs):
@@ -58,7 +58,9 @@ def arguments(options: Options, folder: Folder, shards: Sequence[int]) -> list[s
     return [*own, "--requeue", *map(_further, options.further_options)]
 
 
-def script(options: Options, folder: Folder, plan_id: str, shards: Sequence[int], of: int) -> str:
+def script(
+    options: SlurmOptions, folder: Folder, plan_id: str, shards: Sequence[int], of: int
+) -> str:
     directives = [*map(_directive, arguments(options, folder, shards))]
     command = [sys.executable, "-m", "ppo_jax", "resume", str(folder.path.resolve())]
     flags = ["--plan", plan_id, "--device", options.trains_on, "--requeue"]
@@ -79,7 +81,7 @@ def script(options: Options, folder: Folder, plan_id: str, shards: Sequence[int]
     return "\n".join(lines) + "\n"
 
 
-def _has_gpus(options: Options) -> bool:
+def _has_gpus(options: SlurmOptions) -> bool:
     if not re.fullmatch(r"([\w.-]+:)?\d+", options.gpus):
         raise InputError(
             f"--gpus must be a number, or a type and one as in a100:1, not {options.gpus!r}."

@@ -18,7 +18,7 @@ SUBMITTED = re.compile(r"(?m)^\s*(?:Submitted batch job )?(\d+)(?:(?:;| on clust
 
 
 class Submission:
-    def __init__(self, folder: Folder, plan: Plan, options: sbatch.Options) -> None:
+    def __init__(self, folder: Folder, plan: Plan, options: sbatch.SlurmOptions) -> None:
         self.folder, self._plan, self._options = folder, plan, options
         contents = folder.contents(verify=EVERYTHING)
         try:
@@ -74,5 +74,5 @@ class Submission:
 def submit_next_round(folder: Folder, ended: Plan, following: Plan) -> str | None:
     """As the round before it was submitted. Returns the job's id, unless another task was first."""
     record = [x for x in queue.submissions(folder) if x["plan"] == ended.id][-1]
-    submission = Submission(folder, following, sbatch.Options(**record["options"]))
+    submission = Submission(folder, following, sbatch.SlurmOptions(**record["options"]))
     return submission.submit() if submission.shards else None

@@ -13,7 +13,7 @@ from ppo_jax.results.questions import Question
 from ppo_jax.results.starts import read_policies, stacked
 from ppo_jax.sweeps import origins
 from ppo_jax.sweeps.planning import MAX_RUNS, SEEDS
-from ppo_jax.sweeps.stored import StoredRuns
+from ppo_jax.sweeps.stored import PPOBuilder
 
 FEWEST_BY_DEFAULT = 10
 
@@ -26,7 +26,7 @@ def plan_confirmation(
         seeds = max(int(results.details["config"].value_counts().max()), FEWEST_BY_DEFAULT)
     count = int(replace(SEEDS, at_most=MAX_RUNS // len(configs)).read(seeds))
     folder = Folder(results.path)
-    stored = StoredRuns(folder, results.plans)
+    stored = PPOBuilder(folder, results.plans)
     for config in configs:
         stored.check_unedited(config)
     starts = {config.start.name for config in configs if config.start}

@@ -20,14 +20,14 @@ from ppo_jax.settings.values import show
 from ppo_jax.sweeps import origins
 from ppo_jax.sweeps.planning import MAX_CONFIGS, MAX_RUNS, config_of, split_grid, unused_folder
 from ppo_jax.sweeps.stored import stored_defaults
-from ppo_jax.sweeps.transfer import Source
+from ppo_jax.sweeps.transfer import PolicyFolder
 
 
 def plan_evaluation(
     directory: PathLike, grid: Mapping[str, Any], out: PathLike | None
 ) -> tuple[Folder, Plan]:
     """Values in `grid` change how policies are scored, or else choose among them."""
-    source = Source(Results(directory))
+    source = PolicyFolder(Results(directory))
     results, (listed, ranged) = source.results, split_grid(grid)
     if ranged:
         raise InputError(f"evaluate takes lists of values, and {next(iter(ranged))} is a range.")
@@ -78,7 +78,7 @@ def _is_a_change(name: str) -> bool:
     return name in ("eval_episodes", AT_STEP, "wrapper") or name.startswith(("env.", "wrapper."))
 
 
-def _chosen(source: Source, choices: Mapping[str, list[Any]]) -> dict[str, list[int]]:
+def _chosen(source: PolicyFolder, choices: Mapping[str, list[Any]]) -> dict[str, list[int]]:
     """The seeds of each configuration."""
     results = source.results
     runs = set(results.runs.index)
@@ -97,7 +97,11 @@ def _chosen(source: Source, choices: Mapping[str, list[Any]]) -> dict[str, list[
 
 
 def _scoring(
-    trained: Config, point: dict[str, Any], source: Source, seeds: list[int], resolver: Resolver
+    trained: Config,
+    point: dict[str, Any],
+    source: PolicyFolder,
+    seeds: list[int],
+    resolver: Resolver,
 ) -> Config:
     label = trained.start.label if trained.start else NO_START
     step, swept = step_kept_for(trained, point.pop(AT_STEP, None)), source.results.differences

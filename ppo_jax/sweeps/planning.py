@@ -32,7 +32,7 @@ from ppo_jax.sweeps.judging import check_judging
 from ppo_jax.sweeps.rounds import first_round
 from ppo_jax.sweeps.stored import StoredConfigs, loader_for, stored_defaults
 from ppo_jax.sweeps.sweep import Sweep
-from ppo_jax.sweeps.transfer import Transfer, check_same_policy, inherited
+from ppo_jax.sweeps.transfer import StartFinder, check_same_policy, inherited
 from ppo_jax.usercode.loader import Loader
 from ppo_jax.usercode.references import reference_to
 from ppo_jax.usercode.watching import count_reads
@@ -75,7 +75,7 @@ def _make_plan(sweep: Sweep, folder: Folder | None, strict: bool, as_before: boo
     loader = loader_for(folder, earlier, roots) if folder else Loader(roots)
     code = {k: v for plan in earlier for x in plan.configs for k, v in x.code.items() if as_before}
     resolver = Resolver(PPO.settings(), sweep.preset, stored_defaults(earlier), loader, code)
-    transfer = Transfer(roots, folder.path if folder else None)
+    transfer = StartFinder(roots, folder.path if folder else None)
 
     per_env = _per_env(sweep, resolver)
     seeds = {env: _seeds(sweep, own.pop("seeds", None)) for env, own in per_env.items()}
@@ -121,7 +121,7 @@ def _resolve(
     given: dict[str, Any],
     seeds: range,
     resolver: Resolver,
-    transfer: Transfer,
+    transfer: StartFinder,
 ) -> tuple[Resolved, PPO, Config]:
     init_from = given.pop(INIT_FROM, NO_START)
     resolved = resolver.resolve(env, given)

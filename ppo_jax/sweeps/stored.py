@@ -17,7 +17,7 @@ from ppo_jax.usercode.loader import Loader
 from ppo_jax.usercode.sources import has_version
 
 
-class StoredRuns:
+class PPOBuilder:
     """`plans` are those of the folder, and any that are about to join them."""
 
     def __init__(

@@ -25,7 +25,7 @@ from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.names import NORMALIZATION, canonical_setting
 from ppo_jax.settings.values import Value, show
 from ppo_jax.speed.keys import any_key
-from ppo_jax.sweeps.stored import StoredRuns
+from ppo_jax.sweeps.stored import PPOBuilder
 from ppo_jax.usercode.sources import has_version
 
 SETTING = Setting(
@@ -36,7 +36,7 @@ OF_THE_POLICY = ("network", "distribution", "normalize_observations", "rescale_a
 WITH_A_CHOICE = re.compile(r"(.*)\[([^\[\]]*=[^\[\]]*)\]", re.DOTALL)
 
 
-class Source:
+class PolicyFolder:
     """A results folder whose policies are taken, and the copies that a plan needs of them."""
 
     def __init__(self, results: Results) -> None:
@@ -48,7 +48,7 @@ class Source:
             self.runs[config][int(seed)] = run
         self._taken: dict[str, dict[int, Arrays]] = defaultdict(dict)
         self._shapes: dict[Any, dict[str, Any]] = {}
-        self.stored = StoredRuns(Folder(results.path), results.plans)
+        self.stored = PPOBuilder(Folder(results.path), results.plans)
         self.copies: dict[str, Any] = {}  # of the code that the policies need, as in a Plan
 
     @property
@@ -114,12 +114,12 @@ class Source:
         return self.results.configs[start.config].name(self.results.axes)
 
 
-class Transfer:
+class StartFinder:
     """Reads the `init_from` of one request."""
 
     def __init__(self, roots: Sequence[str], out: Path | None) -> None:
         self._roots, self._out = roots, out
-        self._sources: dict[Path, Source] = {}
+        self._sources: dict[Path, PolicyFolder] = {}
 
     @property
     def policies(self) -> dict[str, Policies]:
@@ -129,7 +129,7 @@ class Transfer:
     def copies(self) -> dict[str, Any]:
         return {k: v for source in self._sources.values() for k, v in source.copies.items()}
 
-    def find(self, given: Any, config: Config) -> tuple[Source, Start] | None:
+    def find(self, given: Any, config: Config) -> tuple[PolicyFolder, Start] | None:
         """What `config` starts from: the runs that have its values on the axes of their folder."""
         text = str(SETTING.read(os.fspath(given) if isinstance(given, os.PathLike) else given))
         if text.lower() == NO_START:
@@ -142,7 +142,7 @@ class Transfer:
         label = f"{Path(place)}[{choice}]" if choice else str(Path(place))
         return source, Start(stored.id, step_kept_for(stored, at_step), True, label)
 
-    def _source(self, place: str) -> Source:
+    def _source(self, place: str) -> PolicyFolder:
         paths = [Path(root, Path(place).expanduser()).resolve() for root in self._roots]
         path = next((path for path in paths if path.is_dir()), paths[-1])
         if self._out and path == self._out.resolve():
@@ -150,7 +150,7 @@ class Transfer:
                 "init_from names the folder that this sweep goes to. Choose another --out."
             )
         if path not in self._sources:
-            self._sources[path] = Source(Results(path))
+            self._sources[path] = PolicyFolder(Results(path))
         return self._sources[path]
 
 

@@ -42,7 +42,7 @@ from ppo_jax.sweeps.planning import (
     plan_sweep,
     split_grid,
 )
-from ppo_jax.sweeps.stored import StoredRuns
+from ppo_jax.sweeps.stored import PPOBuilder
 from ppo_jax.sweeps.sweep import Sweep
 
 Point = dict[str, Any]
@@ -231,7 +231,7 @@ class Search:
         )
 
     def _as_toml(self, results: Results, config: Config, summary: str) -> str:
-        ppo = StoredRuns(self._folder, results.plans).ppo(config)
+        ppo = PPOBuilder(self._folder, results.plans).ppo(config)
         settings = {k: v for k, v in config.settings.items() if k not in idle_settings(vars(ppo))}
 
         def findable(value: Any) -> Any:

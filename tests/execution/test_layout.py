@@ -17,7 +17,7 @@ from ppo_jax.results.folder import Contents, Folder
 from ppo_jax.sweeps.gpu_shares import block_seconds
 from ppo_jax.sweeps.planning import make_plan
 from ppo_jax.sweeps.shards import Shard
-from ppo_jax.sweeps.stored import StoredRuns
+from ppo_jax.sweeps.stored import PPOBuilder
 from tests.helpers import finish, make, start, sweep, words
 
 FOUR_PROGRAMS = {"network.hidden": ["32", "48", "64", "96"], "c_entropy": [0, 0.01, 0.1]}
@@ -29,7 +29,7 @@ def gpus(count, memory=60e9):
 
 
 def blocks_of(plan, hardware, shard=Shard(), stored=()):  # noqa: B008
-    configs, runs = {x.id: x for x in plan.configs}, StoredRuns(Folder("unused"), [plan])
+    configs, runs = {x.id: x for x in plan.configs}, PPOBuilder(Folder("unused"), [plan])
     ppos = {name: runs.ppo(config) for name, config in configs.items()}
     own = shard.unfinished([plan], Contents())[1]
     return lay_out(own, configs, ppos.get, lambda x: signature(ppos[x]), stored, hardware)

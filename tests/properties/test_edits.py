@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import ppo_jax
 from ppo_jax.results.folder import Folder
 from ppo_jax.sweeps.planning import make_plan
-from ppo_jax.sweeps.stored import StoredRuns
+from ppo_jax.sweeps.stored import PPOBuilder
 from tests.helpers import sweep
 from tests.properties.sizes import examples
 
@@ -44,7 +44,7 @@ class Env(Steady):
 
 
 def reward_of(folder, config):
-    task, key = StoredRuns(folder, folder.plans()).ppo(config).task, jax.random.key(0)
+    task, key = PPOBuilder(folder, folder.plans()).ppo(config).task, jax.random.key(0)
     with jax.disable_jit():
         state = task.adapter.reset(key, task.params)[0]
         return int(task.adapter.step(key, state, 0, task.params).reward)

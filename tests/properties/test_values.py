@@ -14,7 +14,7 @@ from ppo_jax.cli.arguments import read_sweep
 from ppo_jax.results.folder import Folder
 from ppo_jax.settings.values import show
 from ppo_jax.sweeps.planning import make_plan
-from ppo_jax.sweeps.stored import StoredRuns
+from ppo_jax.sweeps.stored import PPOBuilder
 from tests.properties.sizes import examples
 from tests.properties.worlds import Spec, World
 
@@ -29,7 +29,7 @@ FIELDS = {
 
 
 def trained_by(plan):
-    stored = StoredRuns(Folder(Path("nowhere")), [plan])
+    stored = PPOBuilder(Folder(Path("nowhere")), [plan])
     return {config.id: stored.ppo(config) for config in plan.configs}
 
 

@@ -14,7 +14,7 @@ from pytest import approx
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import ppo_jax
-from ppo_jax import allowance
+from ppo_jax import machine
 from ppo_jax.execution.devices import find_hardware
 from ppo_jax.execution.layout import choose_width
 from ppo_jax.execution.runner import execute, job_for_sweep
@@ -286,8 +286,8 @@ def test_memory_and_cores_follow_the_cgroup(membership, files, tmp_path, monkeyp
     for name, text in (files | {"membership": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(allowance, "MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(allowance, "CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
     hardware = find_hardware("cpu")
     assert (len(hardware.workers), hardware.bytes_a_worker) == (1, 800)
 
