@@ -14,10 +14,12 @@ def parts_by_name(
 ) -> dict[str, Any]:
     """Parts that were passed as classes or objects, by their names and settings."""
     fields: dict[str, Any] = {}
-    for name in (name for name in given if name in core and core[name].is_part):
-        is_list = core[name].several and isinstance(given[name], list | tuple)
-        choices = []
-        for part in given[name] if is_list else [given[name]]:
+    for name, value in given.items():
+        if name not in core or not core[name].is_part:
+            continue
+        is_list = core[name].several and isinstance(value, list | tuple)
+        parts, choices = value if is_list else [value], []
+        for part in parts:
             if isinstance(part, Part):
                 fields |= _fields_of(name, part, given)
                 part = type(part)

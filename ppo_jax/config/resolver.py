@@ -1,21 +1,21 @@
 """Resolves settings in order, weakest first: defaults, the preset, what the user gave."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from ppo_jax.config.chosen_parts import ChosenPart, chosen_parts
 from ppo_jax.config.defaults import Defaults, earlier
 from ppo_jax.config.instances import parts_by_name
-from ppo_jax.config.members import Member, members_of
 from ppo_jax.config.usage import Usage
 from ppo_jax.envs.actions import Continuous
 from ppo_jax.envs.catalog import constructor_of, registered_name
-from ppo_jax.envs.factory import PREFIX, TaskFactory
+from ppo_jax.envs.factory import ENV_PREFIX, TaskFactory
 from ppo_jax.envs.suites import SuiteConstructor
 from ppo_jax.envs.task import Task
-from ppo_jax.errors import InputError, did_you_mean
+from ppo_jax.errors import InputError
 from ppo_jax.format_1.envs import factory_for
 from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.names import NORMALIZATION, canonical_setting, normalizes
@@ -47,6 +47,23 @@ class Resolved:
             raise InputError(f"{error} {source}", error.settings) from None
 
 
+@dataclass(frozen=True)
+class _UsersClasses:
+    """Loads the user's classes that one run names, and notes their digests."""
+
+    find: Callable[[str], tuple[Any, str]]  # the class and the digest of a reference
+    digests: dict[str, str]
+
+    def load(self, reference: str) -> Any:
+        cls, self.digests[reference] = self.find(reference)
+        return cls
+
+    def scope(self, name: str) -> str:
+        """The defaults that were stored for one version of a class do not bind the next."""
+        digest = self.digests.get(name, UNRECORDED)
+        return name if digest == UNRECORDED else f"{name}@{digest}"
+
+
 class Resolver:
     """Resolves the runs of one request.
 
@@ -71,7 +88,6 @@ class Resolver:
         self._loader = loader or Loader(tracks_objects=False)
         self.usage, self._stored_code = Usage(core), stored_code or {}
         self._objects: dict[str, TaskFactory] = {}
-        self._versions: dict[str, tuple[Any, str]] = {}
 
     def resolve(
         self,
@@ -85,53 +101,52 @@ class Resolver:
         `inherited` ones count as given, but need not be of use. `inherited_code` has the class and
         the digest that a reference must stand for.
         """
-        name, code = self.env_name(env), dict[str, str]()
-        given = {canonical_setting(key): value for key, value in given.items()}
-        given = parts_by_name(given, self.core, self._loader)
-        asked, given = given, {**asked_of_jax(), **(inherited or {}), **given}
-        held = inherited_code or {}
+        name, held = self.env_name(env), inherited_code or {}
+        classes = _UsersClasses(lambda x: held.get(x) or self._current(x), {})
+        asked = {canonical_setting(key): value for key, value in given.items()}
+        asked = parts_by_name(asked, self.core, self._loader)
+        given = {**asked_of_jax(), **(inherited or {}), **asked}
 
-        def load(reference: str) -> Any:
-            cls, code[reference] = held.get(reference) or self._current(reference)
-            return cls
-
-        factory = self._factory(name, given, load, code)
-        preset = self.defaults.preset(_scope(name, code), factory.facts.name)
-        if any(key.startswith(PREFIX) for key in preset):
-            factory = self._factory(name, {**preset, **given}, load, code)
+        # The environment comes first, because the preset and some defaults depend on it.
+        factory = self._factory(name, given, classes)
+        preset = self.defaults.preset(classes.scope(name), factory.facts.name)
+        if any(key.startswith(ENV_PREFIX) for key in preset):
+            factory = self._factory(name, {**preset, **given}, classes)
         core = self._core_for(factory)
         factory.check_mask_is_clear()
-        defaults = self.defaults.of(f"core:{_scope(name, code)}", core)
+
+        defaults = self.defaults.of(f"core:{classes.scope(name)}", core)
         settings = {key: _choose(core[key], [given, preset], x) for key, x in defaults.items()}
-        for key in (key for key, x in settings.items() if is_reference(str(x))):
-            choices = core[key].members(settings[key])
-            settings[key] = "+".join(x if x in held else self._spelling(x) for x in choices)
+        for key, value in settings.items():
+            if is_reference(str(value)):
+                names = core[key].part_names(value)
+                settings[key] = "+".join(x if x in held else self._spelling(x) for x in names)
 
-        def with_their_settings(members: list[Member]) -> list[Member]:
-            for member in members:
-                settings.update(self._of_member(member, given, preset, code))
-            return members
-
-        wrappers = with_their_settings(members_of(core["wrapper"], settings["wrapper"], load))
-        task = factory.task({}, tuple(member.build(settings) for member in wrappers))
+        # Wrappers come before the other parts, because they can change the kind of action.
+        wrappers = chosen_parts(core["wrapper"], settings["wrapper"], classes.load)
+        for wrapper in wrappers:
+            settings |= self._settings_of_part(wrapper, given, preset, classes)
+        task = factory.task({}, tuple(wrapper.build(settings) for wrapper in wrappers))
         settings |= {k: v for k, v in _forced_by(task, settings).items() if k not in given}
-        members = with_their_settings(self._members(settings, load))
-        settings |= self._env_changes(factory, {**preset, **given})
+        parts = self._parts(settings, classes)
+        for part in parts:
+            settings |= self._settings_of_part(part, given, preset, classes)
+        settings |= factory.changes({**preset, **given})
 
-        fields = self._fields(factory, members, settings)
+        fields = self._fields(factory, parts, settings)
         rollout = fields["num_envs"] * fields["rollout_length"]
         settings["total_steps"] = fields["total_steps"] // rollout * rollout
         if not normalizes(settings):
             del settings[NORMALIZATION]
-        self.usage.note(asked, settings, fields, members, factory.settings)
-        declared = [*core.values(), *(x for member in members for x in member.declared.values())]
+        self.usage.note(asked, settings, fields, parts, factory.settings)
+        declared = [*core.values(), *(x for part in parts for x in part.declared.values())]
         return Resolved(
             env=name,
             settings=settings,
             env_defaults={
                 k: x.default for k, x in factory.settings.items() if x.default is not None
             },
-            code=code,
+            code=classes.digests,
             fields=fields,
             earlier={setting.name: earlier(setting) for setting in declared},
             from_preset=frozenset(preset.keys() - given.keys()),
@@ -141,13 +156,10 @@ class Resolver:
         self, env: str, settings: Mapping[str, Value], code: Mapping[str, str]
     ) -> dict[str, Any]:
         """Of a stored run. A setting that was added since reads as what runs did before it."""
-
-        def load(reference: str) -> Any:
-            return self._loader.stored(reference, code[reference])
-
-        factory = self._factory(env, settings, load, code)
+        classes = _UsersClasses(lambda x: (self._loader.stored(x, code[x]), code[x]), {**code})
+        factory = self._factory(env, settings, classes)
         settings = {**{k: earlier(x) for k, x in self._core_for(factory).items()}, **settings}
-        return self._fields(factory, self._members(settings, load), settings)
+        return self._fields(factory, self._parts(settings, classes), settings)
 
     def env_name(self, env: Any) -> str:
         """The registered spelling of a name, or the reference to a user's class."""
@@ -176,23 +188,20 @@ class Resolver:
     def _current(self, reference: str) -> tuple[Any, str]:
         if stored := self._stored_code.get(reference):
             return self._loader.stored(reference, stored), stored
-        if reference not in self._versions:
-            cls = self._loader.current(reference).cls
-            self._versions[reference] = cls, self._loader.digest(reference)
-        return self._versions[reference]
+        return self._loader.current(reference).cls, self._loader.digest(reference)
 
     def _factory(
-        self, name: str, settings: Mapping[str, Any], load: Any, code: Mapping[str, str]
+        self, name: str, settings: Mapping[str, Any], classes: _UsersClasses
     ) -> TaskFactory:
         if name in self._objects:
             return self._objects[name]
-        if not (is_reference(name) or name in code or self._loader.was_passed(name)):
+        if not (is_reference(name) or name in classes.digests or self._loader.was_passed(name)):
             return TaskFactory.of(name, constructor_of(registered_name(name)), settings)
-        constructor = load(name)
+        constructor = classes.load(name)
         steps = any(hasattr(constructor, x) for x in ("step", "__getattr__"))  # a wrapper forwards
         if isinstance(constructor, type) and not steps:
-            raise InputError(f"{name} is no gymnax environment: it needs reset and step.")
-        return factory_for(code[name]).of(name, constructor, settings)
+            raise InputError(f"{name} is not a gymnax environment: it needs `reset` and `step`.")
+        return factory_for(classes.digests[name]).of(name, constructor, settings)
 
     def _core_for(self, factory: TaskFactory) -> dict[str, Setting]:
         """With the defaults that depend on the environment."""
@@ -203,60 +212,48 @@ class Resolver:
         changed = {name: dataclasses.replace(self.core[name], default=x) for name, x in own.items()}
         return {**self.core, **changed}
 
-    def _members(self, settings: Mapping[str, Value], load: Any) -> list[Member]:
-        parts = (declared for declared in self.core.values() if declared.is_part)
-        return [x for part in parts for x in members_of(part, settings[part.name], load)]
+    def _parts(self, settings: Mapping[str, Value], classes: _UsersClasses) -> list[ChosenPart]:
+        parts = []
+        for name, declared in self.core.items():
+            if declared.is_part:
+                parts += chosen_parts(declared, settings[name], classes.load)
+        return parts
 
-    def _of_member(
+    def _settings_of_part(
         self,
-        member: Member,
+        part: ChosenPart,
         given: Mapping[str, Any],
         preset: Mapping[str, Any],
-        code: Mapping[str, str],
+        classes: _UsersClasses,
     ) -> dict[str, Value]:
-        short = {f"{member.setting}.{field}": x for field, x in member.declared.items()}
-        defaults = self.defaults.of(f"{member.setting}={_scope(member.choice, code)}", short)
+        short = {f"{part.setting}.{field}": x for field, x in part.declared.items()}
+        defaults = self.defaults.of(f"{part.setting}={classes.scope(part.choice)}", short)
         settings = {}
-        for field, declared in member.declared.items():
-            plain, long = f"{member.setting}.{field}", member.long_name(field)
+        for field, declared in part.declared.items():
+            plain, long = f"{part.setting}.{field}", part.long_name(field)
             if declared.name != plain and plain in given:
-                raise InputError(f"{plain} is a setting of two parts. Name one, as in {long}.")
+                raise InputError(f"{plain} is a setting of two parts. Choose one, as in {long}.")
             own = {declared.name: given[long]} if long in given else {}
-            sources = [own, given, preset if member.is_built_in(field) else {}]
+            sources = [own, given, preset if part.is_built_in(field) else {}]
             settings[declared.name] = _choose(declared, sources, defaults[plain])
         return settings
 
     def _fields(
-        self, factory: TaskFactory, members: list[Member], settings: Mapping[str, Value]
+        self, factory: TaskFactory, parts: list[ChosenPart], settings: Mapping[str, Value]
     ) -> dict[str, Any]:
         fields: dict[str, Any] = {
             name: () if declared.several else declared.to_field(settings[name])
             for name, declared in self.core.items()
         }
-        for member in members:
-            part, several = member.build(settings), self.core[member.setting].several
-            fields[member.setting] = (*fields[member.setting], part) if several else part
+        for part in parts:
+            built, several = part.build(settings), self.core[part.setting].several
+            fields[part.setting] = (*fields[part.setting], built) if several else built
         if not normalizes(fields):  # so that such runs share their programs
             fields[NORMALIZATION] = self.core[NORMALIZATION].default
         fields["task"] = factory.task(
             settings, fields.pop("wrapper"), fields.pop("rescale_actions")
         )
         return fields
-
-    def _env_changes(self, factory: TaskFactory, chosen: Mapping[str, Any]) -> dict[str, Value]:
-        changes = {}
-        for name in (name for name in chosen if name.startswith(PREFIX)):
-            if name.removeprefix(PREFIX) in factory.facts.derived:
-                raise InputError(f"{name} follows from other fields of {factory.name}; set those.")
-            if name not in factory.settings:
-                known = ", ".join(factory.settings) or "none"
-                hint = did_you_mean(name, factory.settings)
-                raise InputError(f"{factory.name} has no {name}.{hint} Its settings: {known}.")
-            value = factory.settings[name].read(chosen[name])
-            if value != factory.settings[name].default:
-                factory.check_has_effect(name, value)
-                changes[name] = value
-        return changes
 
 
 def _forced_by(task: Task, settings: Mapping[str, Value]) -> dict[str, Value]:
@@ -273,12 +270,6 @@ def _forced_by(task: Task, settings: Mapping[str, Value]) -> dict[str, Value]:
 def _choose(declared: Setting, sources: list[Mapping[str, Any]], default: Value) -> Value:
     source = next((source for source in sources if declared.name in source), None)
     return default if source is None else declared.read(source[declared.name])
-
-
-def _scope(name: str, code: Mapping[str, str]) -> str:
-    """The defaults that were stored for one version of a user's class do not bind the next."""
-    digest = code.get(name, UNRECORDED)
-    return name if digest == UNRECORDED else f"{name}@{digest}"
 
 
 def _is_users(constructor: Any) -> bool:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from ppo_jax.config.members import Member
+from ppo_jax.config.chosen_parts import ChosenPart
 from ppo_jax.envs.actions import Continuous
 from ppo_jax.errors import InputError
 from ppo_jax.settings.declare import Setting, settings_of
@@ -13,7 +13,7 @@ from ppo_jax.settings.values import Value, show
 
 
 class Usage:
-    """Of all the runs of one request."""
+    """Which of the given settings some run of a request has used."""
 
     def __init__(self, core: Mapping[str, Setting]) -> None:
         self._core = core
@@ -26,14 +26,14 @@ class Usage:
         given: Mapping[str, Any],
         settings: dict[str, Value],
         fields: Mapping[str, Any],
-        members: Sequence[Member],
+        parts: Sequence[ChosenPart],
         of_the_env: Collection[str],
     ) -> None:
         idle, reason = idle_settings(fields), "only a float, int, bool or str can be a setting"
-        for member in members:
-            for field in {x.name for x in dataclasses.fields(member.cls)} - member.declared.keys():
-                idle[f"{member.setting}.{field}"] = idle[member.long_name(field)] = reason
-        long_names = {member.long_name(field) for member in members for field in member.declared}
+        for part in parts:
+            for field in {x.name for x in dataclasses.fields(part.cls)} - part.declared.keys():
+                idle[f"{part.setting}.{field}"] = idle[part.long_name(field)] = reason
+        long_names = {part.long_name(field) for part in parts for field in part.declared}
         self._given |= {name: (value, settings) for name, value in given.items()}
         self._used |= {*settings, *of_the_env, *long_names} - idle.keys()
         self._idle |= idle
@@ -41,17 +41,17 @@ class Usage:
     def check(self, names: Collection[str] | None = None) -> None:
         """Those `names`, or all that were given."""
         for name, (value, settings) in self._given.items():
-            if name in self._used or (names is not None and name not in names):
-                continue
-            built_in = built_in_settings(self._core)
-            if name in self._idle:
-                raise InputError(f"{name} would do nothing: {self._idle[name]}.")
-            if choices := " or ".join(x for own, xs in built_in if own.name == name for x in xs):
-                raise InputError(
-                    f"{name} would do nothing: no run has {name.split('.')[0]}={choices}."
-                )
-            known = {setting.name for setting, _ in built_in} | self._used
-            raise InputError(unknown_setting(name, value, settings, known))
+            if name not in self._used and (names is None or name in names):
+                raise InputError(self._why_unused(name, value, settings))
+
+    def _why_unused(self, name: str, value: Any, settings: Mapping[str, Value]) -> str:
+        if name in self._idle:
+            return f"{name} would do nothing: {self._idle[name]}."
+        built_in = built_in_settings(self._core)
+        if choices := " or ".join(x for own, xs in built_in if own.name == name for x in xs):
+            return f"{name} would do nothing: no run has {name.split('.')[0]}={choices}."
+        known = {setting.name for setting, _ in built_in} | self._used
+        return unknown_setting(name, value, settings, known)
 
 
 def built_in_settings(core: Mapping[str, Setting]) -> list[tuple[Setting, list[str]]]:
@@ -59,7 +59,9 @@ def built_in_settings(core: Mapping[str, Setting]) -> list[tuple[Setting, list[s
     found: dict[Any, tuple[Setting, list[str]]] = {}
     for name, declared in core.items():
         found[name] = (declared, [])
-        for choice, cls in (declared.choices or {}).items() if declared.is_part else ():
+        if not declared.is_part:
+            continue
+        for choice, cls in (declared.choices or {}).items():
             for field, inner in settings_of(cls).items():
                 inner = dataclasses.replace(inner, name=f"{name}.{field}")
                 found.setdefault((inner.name, inner.default), (inner, []))[1].append(show(choice))

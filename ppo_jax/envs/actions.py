@@ -168,21 +168,21 @@ def actions_for(space: Any, rescaled: bool = True) -> Actions:
             "not supported: its members must be all discrete or all continuous."
         )
     is_real, lows, highs = zip(*described, strict=True)
-    form = {"shapes": tuple(low.shape for low in lows), "structure": structure}
+    layout = {"shapes": tuple(low.shape for low in lows), "structure": structure}
     low, high = (np.concatenate([x.ravel() for x in bounds]) for bounds in (lows, highs))
     if not low.size or not np.all(low <= high):
         raise InputError(f"The action space {_name(space)} is empty: it is from {low} to {high}.")
     if is_real[0]:
         low = np.where(low < -UNBOUNDED_FROM, -np.inf, low).astype(np.float32)
         high = np.where(high > UNBOUNDED_FROM, np.inf, high).astype(np.float32)
-        return Continuous(**form, low=low, high=high, rescaled=rescaled)
+        return Continuous(**layout, low=low, high=high, rescaled=rescaled)
     if not (options := (high - low + 1).sum()) <= MAX_OPTIONS:
         raise InputError(
             f"The action space {_name(space)} has {options:,.0f} options in all, and the limit is "
             f"{MAX_OPTIONS:,}. For real numbers, give it a float dtype."
         )
     counts, first = (tuple(map(int, x)) for x in (high - low + 1, low))
-    return Choices(**form, counts=counts, first=first if any(first) else ())
+    return Choices(**layout, counts=counts, first=first if any(first) else ())
 
 
 def declared_members(space: Any) -> Iterator[tuple[Any, ...]]:
@@ -191,7 +191,8 @@ def declared_members(space: Any) -> Iterator[tuple[Any, ...]]:
     if not _is_container(tree):
         yield ()
         return
-    for name, member in tree.items() if isinstance(tree, dict) else enumerate(tree):
+    members = tree if isinstance(tree, dict) else dict(enumerate(tree))
+    for name, member in members.items():
         yield from ((name, *rest) for rest in declared_members(member))
 
 

@@ -21,7 +21,7 @@ from ppo_jax.envs.observations import Observations
 from ppo_jax.envs.suites.adapter import SuiteAdapter
 from ppo_jax.envs.task import Sizes, Task
 from ppo_jax.envs.wrappers import Wrapper
-from ppo_jax.errors import InputError, blaming
+from ppo_jax.errors import InputError, blaming, did_you_mean
 from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.modes import current_modes
 from ppo_jax.settings.values import Value
@@ -29,7 +29,7 @@ from ppo_jax.speed.keys import any_key
 from ppo_jax.speed.loops import count_operations
 from ppo_jax.speed.resets import cost_of
 
-PREFIX = "env."
+ENV_PREFIX = "env."
 SCALARS = (bool, int, float, str)
 
 
@@ -44,7 +44,7 @@ def constructor_settings(constructor: Callable[..., Any]) -> dict[str, Setting]:
         inherited = constructor_settings(base) if base else {}
         found = {name: dataclasses.replace(x, default=None) for name, x in inherited.items()}
     for parameter in parameters:
-        name = PREFIX + parameter.name
+        name = ENV_PREFIX + parameter.name
         default = None if parameter.default is parameter.empty else parameter.default
         # As text, since an annotation may name what only a type checker imports.
         kinds: list[type] = [
@@ -63,6 +63,7 @@ class TaskFactory:
     def __init__(self, name: str, env: Any, arguments: Mapping[str, Setting]) -> None:
         self.name, self._arguments = name, arguments
         self._tasks: dict[Any, Task] = {}
+        self._sizes: dict[Any, Sizes] = {}  # by the structure of the task
         self._examples: dict[Any, Any] = {}  # of an observation, by the structure of the params
         with self._blaming():
             self.adapter = self.read_adapter(env)
@@ -74,7 +75,7 @@ class TaskFactory:
     def of(cls, name: str, constructor: Callable[..., Any], settings: Mapping[str, Any]) -> Self:
         """Each environment is made once: JAX compiles anew for every instance."""
         changed = [
-            (key.removeprefix(PREFIX), value)
+            (key.removeprefix(ENV_PREFIX), value)
             for key, declared in constructor_settings(constructor).items()
             if key in settings and (value := declared.read(settings[key])) != declared.default
         ]
@@ -101,11 +102,12 @@ class TaskFactory:
     @cached_property
     def settings(self) -> dict[str, Setting]:
         """Every `env.NAME`: the scalar fields of the params, and the constructor's arguments."""
-        is_dataclass = dataclasses.is_dataclass(self.default_params)
+        if not dataclasses.is_dataclass(self.default_params):
+            return dict(self._arguments)
         largest = np.iinfo(jax.dtypes.canonicalize_dtype(int)).max
         found = {}
-        for field in dataclasses.fields(self.default_params) if is_dataclass else ():
-            name, default = PREFIX + field.name, getattr(self.default_params, field.name)
+        for field in dataclasses.fields(self.default_params):
+            name, default = ENV_PREFIX + field.name, getattr(self.default_params, field.name)
             if getattr(default, "shape", None) == ():
                 default = default.item()
             if not isinstance(default, SCALARS) or field.name in self.facts.derived:
@@ -126,7 +128,7 @@ class TaskFactory:
         rescale_actions: bool = True,
     ) -> Task:
         changes = tuple(
-            (name.removeprefix(PREFIX), value)
+            (name.removeprefix(ENV_PREFIX), value)
             for name, value in sorted(settings.items())
             if name in self.settings and name not in self._arguments
         )
@@ -135,16 +137,30 @@ class TaskFactory:
                 self._tasks[key] = self._make_task(dict(changes), wrappers, rescale_actions)
         return self._tasks[key]
 
-    def check_has_effect(self, setting: str, value: Value) -> None:
-        """Refuse a field that the environment accepts and never reads."""
-        if setting in self._arguments or setting.removeprefix(PREFIX) not in self._unread_fields:
-            return
-        # A field that only sets a space acts through how we read that.
-        changed, default = (self.task(x) for x in ({setting: value}, {}))
-        if repr((changed.actions, changed.observations)) == repr(
-            (default.actions, default.observations)
-        ):
-            raise InputError(f"{setting} would do nothing: {self.name} never reads it.")
+    def changes(self, given: Mapping[str, Any]) -> dict[str, Value]:
+        """The `env.NAME` settings among those given that differ from their defaults."""
+        changes = {}
+        for name, text in given.items():
+            if not name.startswith(ENV_PREFIX):
+                continue
+            if name.removeprefix(ENV_PREFIX) in self.facts.derived:
+                raise InputError(f"{name} follows from other fields of {self.name}; set those.")
+            if name not in self.settings:
+                known, hint = ", ".join(self.settings) or "none", did_you_mean(name, self.settings)
+                raise InputError(f"{self.name} has no {name}.{hint} Its settings: {known}.")
+            if (value := self.settings[name].read(text)) != self.settings[name].default:
+                if not self._has_effect(name, value):
+                    raise InputError(f"{name} would do nothing: {self.name} never reads it.")
+                changes[name] = value
+        return changes
+
+    def _has_effect(self, name: str, value: Value) -> bool:
+        if name in self._arguments or name.removeprefix(ENV_PREFIX) not in self._unread_fields:
+            return True
+        # A field that no step reads may still set a space.
+        changed, usual = self.task({name: value}), self.task({})
+        spaces = [repr((task.actions, task.observations)) for task in (changed, usual)]
+        return spaces[0] != spaces[1]
 
     def _make_task(
         self, changes: dict[str, Any], wrappers: tuple[Wrapper, ...], rescale_actions: bool
@@ -177,8 +193,9 @@ class TaskFactory:
             is_garbled = wrapped.keeps_inner_mask and entries != wrapped.channels[-1].size
             order = () if is_garbled else mask_order(example, space, actions)
             task = task.replace(observations=dataclasses.replace(wrapped, mask_order=order))
-        sizes = _checked_sizes(_Example(jax.tree.structure(task), task))
-        return task.replace(sizes=sizes)
+        if (structure := jax.tree.structure(task)) not in self._sizes:
+            self._sizes[structure] = _checked_sizes(task)
+        return task.replace(sizes=self._sizes[structure])
 
     def _params(self, changes: dict[str, Any]) -> Any:
         params = self._with_derived(changes)
@@ -205,13 +222,13 @@ class TaskFactory:
         opening = f"{type(wrapper).__name__} changes actions, so"
         if not wrapper.overrides("observation"):
             raise InputError(
-                f"{opening} its `observation` must give the action_mask of {self.name} for the "
-                "new ones."
+                f"{opening} it also needs an `observation` method. That method must give the "
+                f"action_mask of {self.name} in terms of the new actions."
             )
         if task.changes_steps:
             raise InputError(
-                f"{opening} a wrapper with a `step` could not be held to the action_mask of "
-                f"{self.name}. Leave one of the two out."
+                f"{opening} we cannot make a wrapper that has a `step` obey the action_mask of "
+                f"{self.name}. Leave one of the two wrappers out."
             )
 
     def _observations_for(self, params: Any, action_space: Any) -> Observations:
@@ -232,7 +249,7 @@ class TaskFactory:
 
     @cache  # noqa: B019 (factories last as long as the process)
     def check_mask_is_clear(self) -> None:
-        """Stored runs have had their order, so only a new request is held to this."""
+        """For new runs only. A stored run keeps the order that it trained with."""
         with jax.ensure_compile_time_eval():
             space = self.adapter.action_space(self.default_params)
         check_order_is_known(self._example(self.default_params), space)
@@ -242,7 +259,7 @@ class TaskFactory:
         names = sorted(
             name
             for path, _ in jax.tree.leaves_with_path(self.default_params)
-            if len(path) == 1 and PREFIX + (name := path[0].name) in self.settings
+            if len(path) == 1 and ENV_PREFIX + (name := path[0].name) in self.settings
         )
         task = self.task({})
 
@@ -272,16 +289,8 @@ def _factory(
     return cls(name, env, constructor_settings(constructor))
 
 
-@dataclasses.dataclass(frozen=True)
-class _Example:
-    structure: Any
-    task: Task = dataclasses.field(compare=False)
-
-
-@cache
-def _checked_sizes(example: _Example) -> Sizes:
+def _checked_sizes(task: Task) -> Sizes:
     """Run a reset and a step on shapes alone."""
-    task = example.task
     program, (situation, _) = jax.make_jaxpr(play_one_step, return_shape=True)(task)
     return Sizes(
         state_bytes=sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(situation)),

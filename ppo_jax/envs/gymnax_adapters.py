@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from gymnax.environments.environment import Environment, EnvParams
 from jax import Array
+from jax.extend.core import Literal
 
 from ppo_jax.envs.actions import actions_for
 from ppo_jax.envs.adapter import PROTOCOL, Adapter, Step, make_step
@@ -93,7 +94,7 @@ class SelfResetting(Plain):
             self.tells_time_limits = False
             warnings.warn(
                 f"{type(self.env).__name__} changes observations but not "
-                "info['final_observation'], so its time limits count as ends.",
+                "info['final_observation'], so its time limits count as terminations.",
                 stacklevel=2,
             )
 
@@ -201,7 +202,8 @@ def _can_terminate(env: Any, key: Array) -> bool:
     if not _overrides(env, "step_env"):
         return True
     program = jax.make_jaxpr(lambda key: first_step(env, key, "step_env")[3])(key)
-    return bool(getattr(program.jaxpr.outvars[0], "val", True))  # only a constant has a value
+    terminated = program.jaxpr.outvars[0]
+    return not isinstance(terminated, Literal) or bool(terminated.val)
 
 
 def _overrides(env: Any, *methods: str) -> bool:

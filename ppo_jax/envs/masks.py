@@ -32,7 +32,7 @@ def mask_order(observation: Any, space: Any, actions: Actions) -> tuple[int, ...
         return ()
     if not isinstance(actions, Choices) or sum(sizes.values()) != actions.options:
         raise InputError(
-            f"action_mask has shape ({sum(sizes.values())},), but needs one entry for each option "
+            f"action_mask has {sum(sizes.values())} entries, but needs one entry for each option "
             "of a discrete action."
         )
     options = _options_by_member(actions)

@@ -1,6 +1,5 @@
 """Turns any observation into what a network reads: float32 arrays, and perhaps an action mask."""
 
-import functools
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,7 +22,7 @@ Packed = tuple[jax.Array, ...]
 
 
 @dataclass(frozen=True)
-class Codes:
+class Categories:
     """A space of arrays whose entries are categories from 0, and no amounts."""
 
     categories: int
@@ -139,13 +138,16 @@ class Observations:
 
     def mask(self, packed: Packed) -> jax.Array | None:
         """[..., options] True where an action is legal, if the environment says."""
-        masks = [jnp.concatenate([packed[i] for i in self.masks], -1)] if self.masks else []
-        masks = (
-            [mask[..., np.array(self.mask_order)] for mask in masks] if self.mask_order else masks
-        )
-        masks += [packed[-1]] if self.keeps_inner_mask else []
-        masks = [mask != 0 for mask in masks if mask.shape == masks[-1].shape]
-        return functools.reduce(jnp.logical_and, masks) if masks else None
+        if not self.masks:
+            return packed[-1] != 0 if self.keeps_inner_mask else None
+        shown = jnp.concatenate([packed[i] for i in self.masks], -1)
+        if self.mask_order:
+            shown = shown[..., np.array(self.mask_order)]
+        if not self.keeps_inner_mask:
+            return shown != 0
+        if shown.shape != packed[-1].shape:  # a wrapper has garbled it, as by stacking
+            return packed[-1] != 0
+        return (shown != 0) & (packed[-1] != 0)
 
     def blank(self, *batch: int) -> Packed:
         return tuple(jnp.zeros((*batch, c.size), c.stored_as) for c in self.channels)
@@ -162,7 +164,7 @@ class Observations:
 
 def _channel(leaf: Any, space: Any, binary: bool) -> Channel:
     given = np.dtype(leaf.dtype)
-    if isinstance(space, Codes):
+    if isinstance(space, Categories):
         return Channel(leaf.shape, given, categories=space.categories)
     if hasattr(space, "n") and jnp.issubdtype(leaf.dtype, jnp.integer) and not leaf.shape:
         first = int(getattr(space, "start", 0))

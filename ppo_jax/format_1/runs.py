@@ -79,10 +79,12 @@ class Format1Loader(Loader):
     def __init__(self, runs: Format1Runs, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._runs = runs
+        self._is_same: dict[str, bool] = {}
 
     def digest(self, reference: str) -> str:
-        is_same = self._runs.ran_todays_code(reference, self)
-        return UNRECORDED if is_same else super().digest(reference)
+        if reference not in self._is_same:
+            self._is_same[reference] = self._runs.ran_todays_code(reference, self)
+        return UNRECORDED if self._is_same[reference] else super().digest(reference)
 
 
 def _is_format_1(config: Config) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ppo_jax.errors import DamagedFile
 from ppo_jax.results.files import replacing, write_text
 from ppo_jax.usercode.data import DataFile, readable_mode
-from ppo_jax.usercode.sources import Code, Source
+from ppo_jax.usercode.sources import Code, ModuleSource
 
 INDEX, DATA = "index.json", "data-files"
 MAX_DATA_BYTES = 2**30  # of a larger file, only the digest is kept
@@ -51,11 +51,11 @@ def read_copy(directory: Path, digest: str) -> Code | None:
         return None
     advice = "Restore it, or repeat the command that made it, with the same code."
 
-    def source(name: str, path: str, is_package: bool) -> Source:
+    def source(name: str, path: str, is_package: bool) -> ModuleSource:
         if meaning := index.get("left_out", {}).get(name):
-            return Source(path, b"", is_package, left_out=meaning)
+            return ModuleSource(path, b"", is_package, left_out=meaning)
         copy = place / _file_name(name, is_package)
-        return Source(path, copy.read_bytes(), is_package, readable_mode(copy))
+        return ModuleSource(path, copy.read_bytes(), is_package, readable_mode(copy))
 
     try:
         index = json.loads((place / INDEX).read_bytes())

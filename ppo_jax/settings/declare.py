@@ -48,7 +48,7 @@ class Setting:
     def read(self, given: Any) -> Value:
         """The canonical value, or an InputError that names the setting."""
         if self.several:
-            return "+".join(self.members(given)) or NO_PARTS
+            return "+".join(self.part_names(given)) or NO_PARTS
         if self.choices is not None:
             return self._read_choice(given)
         if self.off and isinstance(given, str | None) and _word(given) in ("off", "none"):
@@ -61,11 +61,11 @@ class Setting:
             raise InputError(f"{self.name} must be {self.allowed}, not {values.show(value)}.")
         return value
 
-    def members(self, given: Any) -> list[Any]:
+    def part_names(self, given: Any) -> list[Any]:
         """The parts that a value names: one, or with `several` any number."""
         if not self.several:
             return [self._read_choice(given)]
-        members: list[str] = []
+        names: list[str] = []
         pieces = list(given) if isinstance(given, list | tuple) else str(given).split("+")
         while pieces:
             piece = str(pieces.pop(0))
@@ -73,10 +73,10 @@ class Setting:
             if pieces and not is_known and ":" not in piece:  # a plus sign inside a path
                 pieces[0] = f"{piece}+{pieces[0]}"
             elif _word(piece) != NO_PARTS:
-                members.append(str(self._read_choice(piece)))
-        if len({*members}) < len(members):
-            raise InputError(f"{self.name}={'+'.join(members)} names one part twice.")
-        return members
+                names.append(str(self._read_choice(piece)))
+        if len({*names}) < len(names):
+            raise InputError(f"{self.name}={'+'.join(names)} names one part twice.")
+        return names
 
     def to_field(self, value: Value) -> Any:
         """The canonical value as the dataclass holds it."""

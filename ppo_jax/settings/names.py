@@ -1,6 +1,6 @@
 """Answers a wrong name of a setting with the right one."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -36,63 +36,16 @@ OTHER_LIBRARIES = {
     "normalize_advantage": "normalize_advantages",
     "activation": "network.activation",
 }
-OPTIONS = {"seed": "--seeds and --first-seed", "seeds": "--seeds", "num_seeds": "--seeds"}
-OPTIONS |= {
+# What to use in place of a name whose value needs no conversion, but goes elsewhere.
+GIVEN_ELSEWHERE = {
+    "seed": "--seeds and --first-seed",
+    "seeds": "--seeds",
+    "num_seeds": "--seeds",
     "max_seeds": "--max-seeds",
     "hidden_layer_sizes": "network.hidden, with an x between the widths, as in 64x64",
     "net_arch": "network.hidden, with an x between the widths, as in 64x64",
     "init_from": "it in a sweep, or ppo_jax.init(ppo, key, weights)",
 }
-
-
-def _minibatches(size: float, settings: Mapping[str, Any]) -> str:
-    rollout = settings["num_envs"] * settings["rollout_length"]
-    count = f"={show(rollout / size)}" if rollout % size == 0 else ""
-    return (
-        f"num_minibatches{count}, which is num_envs x rollout_length ({rollout}) "
-        "divided by the size of a minibatch"
-    )
-
-
-def _batch(size: float, settings: Mapping[str, Any]) -> str:
-    return (
-        f"{_minibatches(size, settings)}, for Stable-Baselines3's. CleanRL's is num_envs x "
-        "rollout_length, and Brax's times its unroll_length is the size of a minibatch"
-    )
-
-
-def _evaluation(steps: float, settings: Mapping[str, Any]) -> str:
-    of_all_envs = steps * settings["num_envs"]
-    return (
-        f"eval_every={show(steps)} for Rejax's, and eval_every={show(of_all_envs)} "
-        "for Stable-Baselines3's, which counts a step of all environments as one"
-    )
-
-
-def _value_clip(width: float, settings: Mapping[str, Any]) -> str:
-    return (
-        f"a Loss whose value_loss clips by {show(width)}. clip_value=true also clips the value, "
-        "but by the policy's own clip_eps"
-    )
-
-
-def _value_weight(weight: float, settings: Mapping[str, Any]) -> str:
-    return (
-        f"c_value={show(weight)} for CleanRL's, PureJaxRL's or Rejax's, and "
-        f"c_value={show(2 * weight)} for Stable-Baselines3's, which does not halve the error"
-    )
-
-
-# Those whose value does not carry over as it is.
-CONVERSIONS: dict[str, Callable[[float, Mapping[str, Any]], str]] = {
-    "batch_size": _batch,
-    "minibatch_size": _minibatches,
-    "vf_coef": _value_weight,
-    "clip_range_vf": _value_clip,
-    "eval_freq": _evaluation,
-}
-
-
 NORMALIZATION = "normalization"  # a run has this setting only if it normalises something
 
 
@@ -110,11 +63,46 @@ def unknown_setting(
     name: str, value: Any, settings: Mapping[str, Any], known: Iterable[str]
 ) -> str:
     """`settings` are those of a run that `name=value` was given for."""
-    ours = OPTIONS.get(name)
+    ours = GIVEN_ELSEWHERE.get(name)
     if name in OTHER_LIBRARIES:
         ours = f"{OTHER_LIBRARIES[name]}={show(value)}"
     with suppress(KeyError, ValueError, ZeroDivisionError):
-        ours = CONVERSIONS[name](read_float(value), settings)
+        ours = ours or _converted(name, read_float(value), settings)
     if ours:
-        return f"Unknown setting {name}. Here, use {ours}."
+        return f"Unknown setting {name}. In ppo_jax, use {ours}."
     return f"Unknown setting {name}.{did_you_mean(name, known)} `ppo-jax settings` lists them."
+
+
+def _converted(name: str, value: float, settings: Mapping[str, Any]) -> str | None:
+    """Our setting for one of another library whose value does not carry over as it is."""
+    match name:
+        case "minibatch_size":
+            rollout = settings["num_envs"] * settings["rollout_length"]
+            count = f"={show(rollout / value)}" if rollout % value == 0 else ""
+            return (
+                f"num_minibatches{count}, which is num_envs x rollout_length ({rollout}) "
+                "divided by the size of a minibatch"
+            )
+        case "batch_size":
+            return (
+                f"{_converted('minibatch_size', value, settings)}. In Stable-Baselines3 that size "
+                "is batch_size, and in Brax it is batch_size x unroll_length. CleanRL's batch_size "
+                "is the whole rollout"
+            )
+        case "vf_coef":
+            return (
+                f"c_value={show(value)} for a value from CleanRL, PureJaxRL or Rejax. Use "
+                f"c_value={show(2 * value)} for Stable-Baselines3, which does not halve the error"
+            )
+        case "clip_range_vf":
+            return (
+                f"a Loss whose value_loss clips by {show(value)}. clip_value=true also clips the "
+                "value, but by the policy's own clip_eps"
+            )
+        case "eval_freq":
+            return (
+                f"eval_every={show(value)} for a value from Rejax. Use "
+                f"eval_every={show(value * settings['num_envs'])} for Stable-Baselines3, which "
+                "counts a step of all environments as one"
+            )
+    return None

@@ -155,7 +155,7 @@ def _as_parts(declared: Setting, value: Any) -> Any:
         if isinstance(given, type | Part):
             parts.append(given() if isinstance(given, type) else given)
         else:
-            classes = [(declared.choices or {}).get(name) for name in declared.members(given)]
+            classes = [(declared.choices or {}).get(name) for name in declared.part_names(given)]
             parts += [cls() if cls else given for cls in classes]
     if not all(isinstance(part, declared.kind) for part in parts):
         raise InputError(f"{declared.name} must be a {declared.kind.__name__}, not {value!r}.")

@@ -65,13 +65,12 @@ def read_untyped(given: Any) -> Value:
     text = read_text(given)
     if text.lower() in ("true", "false"):
         return read_bool(text)
-    try:
-        return read_float(text) if "." in text else read_int(text)
-    except ValueError:
-        try:
-            return read_float(text)
-        except ValueError:
-            return text
+    if "." not in text:
+        with suppress(ValueError):
+            return read_int(text)
+    with suppress(ValueError):
+        return read_float(text)
+    return text
 
 
 def show(value: Any) -> str:

@@ -1,6 +1,5 @@
 """Finds a user's class as it is now, or as it was when a run was planned."""
 
-import hashlib
 import importlib
 import inspect
 import sys
@@ -18,6 +17,7 @@ import jax
 
 from ppo_jax.errors import DamagedFile, InputError, blaming, did_you_mean
 from ppo_jax.settings.modes import current_modes
+from ppo_jax.usercode.data import content_digest
 from ppo_jax.usercode.fingerprint import fingerprint, is_found_by_name, is_users_object
 from ppo_jax.usercode.namespace import Namespace, find_users_module, location_of
 from ppo_jax.usercode.references import (
@@ -28,7 +28,7 @@ from ppo_jax.usercode.references import (
     root_of,
     without_tag,
 )
-from ppo_jax.usercode.sources import INSTALLED, Code, Source, has_version
+from ppo_jax.usercode.sources import INSTALLED, Code, ModuleSource, has_version
 from ppo_jax.usercode.watching import watch
 
 # These last as long as the process, so that the same code gives the same classes and programs.
@@ -139,8 +139,8 @@ class Loader:
                 return _as_of(thing, digest)
         raise InputError(
             f"The folder has no copy of {reference} as it was (code {digest}). A class that was "
-            "defined in a notebook, script or function runs only where it is passed again, "
-            "unchanged. One in a file of its own is copied."
+            "defined in a notebook, script or function is not copied, so pass it again unchanged. "
+            "To have a class copied, put it in a file of its own."
         )
 
     def _by_name(self, reference: str) -> Version:
@@ -191,8 +191,8 @@ class Loader:
             code = _copies_of_objects[thing, digest] = replace(on_disk.code, files={}, stored_as="")
         if on_disk and not (code and on_disk.code and code.meaning == on_disk.code.meaning):
             warnings.warn(
-                f"{reference} differs from what its file holds now. The class that was passed is "
-                f"what trains; pass the text {reference!r} to train the file.",
+                f"{reference} differs from what its file holds now. The class that you passed "
+                f"will train. To train the file's version, pass the text {reference!r} instead.",
                 stacklevel=2,
             )
         if code is None:
@@ -202,7 +202,8 @@ class Loader:
     def _record_file(self, place: str) -> Code:
         if (path := find_file(place, self._roots)) is None:
             raise InputError(f"There is no file {place} in {' or '.join(self._roots)}.")
-        source, root, names = Source.read(str(path), is_package=False), path.parent, [path.stem]
+        source = ModuleSource.read(str(path), is_package=False)
+        root, names = path.parent, [path.stem]
         while source.has_relative_imports and (root / "__init__.py").exists():
             root, names = root.parent, [root.name, *names]
         module = ".".join(name.replace(".", "_") for name in names)
@@ -222,7 +223,7 @@ class Loader:
 def file_digest(cls: Any) -> str:
     """Of the bytes of the file that defines the class, or nothing if there is no such file."""
     try:
-        return hashlib.sha256(Path(inspect.getfile(cls)).read_bytes()).hexdigest()[:12]
+        return content_digest(Path(inspect.getfile(cls)))[:12]
     except OSError, TypeError:
         return ""
 
@@ -247,7 +248,7 @@ def _namespace(root: str, fits: Callable[[Namespace], bool]) -> Namespace:
     return namespace
 
 
-def _record(module: str, folders: list[str], known: dict[str, Source]) -> Code:
+def _record(module: str, folders: list[str], known: dict[str, ModuleSource]) -> Code:
     """In a namespace that is still up to date, so that files share the modules that they can."""
 
     def record_in(namespace: Namespace) -> Code:

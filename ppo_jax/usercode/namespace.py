@@ -18,7 +18,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ppo_jax.usercode.sources import PREFIX, Code, Source, is_users
+from ppo_jax.usercode.sources import PACKAGE_PREFIX, Code, ModuleSource, is_users
 from ppo_jax.usercode.watching import OpenedFiles
 
 _numbers = itertools.count()
@@ -27,8 +27,8 @@ _numbers = itertools.count()
 class Namespace:
     def __init__(self, root: str) -> None:
         self.root = root
-        self.sources: dict[str, Source] = {}
-        self._package = f"{PREFIX}{next(_numbers)}"
+        self.sources: dict[str, ModuleSource] = {}
+        self._package = f"{PACKAGE_PREFIX}{next(_numbers)}"
         self.opened = OpenedFiles(self._package, root)
         self._folders: list[str] | None = None  # where to look for more, while recording
         self._path_before: list[str] = []
@@ -42,7 +42,7 @@ class Namespace:
         """Import a module, and read all that it imports now or may import later."""
         with self._recording(folders):
             self._load(module)
-            found: dict[str, Source] = {}
+            found: dict[str, ModuleSource] = {}
             waiting = [module]
             while waiting:
                 for name in _with_parents(waiting.pop()):
@@ -77,8 +77,11 @@ class Namespace:
             raise ModuleNotFoundError(f"No module named {module!r}", name=name)
         if source.left_out:
             if not source.means_the_same_on_disk:
-                raise ImportError(f"{module} has changed, and was not copied, as it had never run.")
-            source = self.sources[module] = Source.read(source.path, source.is_package)
+                raise ImportError(
+                    f"{module} has changed since these runs were planned. The folder has no copy "
+                    "of it, because it had not been imported then."
+                )
+            source = self.sources[module] = ModuleSource.read(source.path, source.is_package)
         if Path(source.path).suffix in (".so", ".pyd"):
             return importlib.util.spec_from_file_location(name, source.path)
         # With the original's path, by which it finds its data files.
@@ -104,7 +107,7 @@ class Namespace:
         first = itertools.takewhile(lambda entry: entry not in self._path_before[:1], sys.path)
         return find_users_module(module, [*map(str, first), *(self._folders or ())])
 
-    def _source(self, module: str) -> Source | None:
+    def _source(self, module: str) -> ModuleSource | None:
         if module and module not in self.sources and self._folders is not None:
             parent = module.rpartition(".")[0]
             if not parent:
@@ -115,7 +118,7 @@ class Namespace:
                 spec = None
             if spec:
                 is_package = spec.submodule_search_locations is not None
-                self.sources[module] = Source.read(location_of(spec), is_package)
+                self.sources[module] = ModuleSource.read(location_of(spec), is_package)
         return self.sources.get(module)
 
     def _import(self, importer: str, name: str) -> str:
@@ -125,7 +128,7 @@ class Namespace:
         if source := self._source(top):
             spec = self._find(top) if top in self._from_earlier else None
             if spec and location_of(spec) != source.path:
-                raise ImportError(f"{top} is {source.path} already, and not {location_of(spec)}.")
+                raise ImportError(f"{source.path} and {location_of(spec)} have the same name.")
             self._imported_by[importer].add(name)
             return f"{self._package}.{name}"
         if self._folders is None and top != self._package and find_users_module(top, [self.root]):
@@ -137,7 +140,7 @@ class Namespace:
 
 
 class _Loader(SourceFileLoader):
-    def __init__(self, name: str, source: Source, resolve: Any) -> None:
+    def __init__(self, name: str, source: ModuleSource, resolve: Any) -> None:
         super().__init__(name, source.path)
         self._source, self._resolve = source, resolve
 

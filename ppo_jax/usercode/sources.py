@@ -21,13 +21,13 @@ UNRECORDED = "unrecorded"  # a class whose code the folder did not keep
 
 # Also where they are installed from a clone: a second copy of these would not work with ours.
 LIBRARIES = {"ppo_jax", "jax", "jaxlib", "flax", "optax", "distrax", "chex", "gymnax", "numpy"}
-PREFIX = "ppo_jax_user_"  # of the packages that a Namespace makes
+PACKAGE_PREFIX = "ppo_jax_user_"  # of the packages that a Namespace makes
 READS_DOCSTRINGS = {"__doc__", "getdoc"}
 MAIN_GUARDS = ("__name__ == '__main__'", "'__main__' == __name__")
 
 
 @dataclass(frozen=True)
-class Source:
+class ModuleSource:
     """One module. A package without __init__.py and a compiled module have no text."""
 
     path: str  # where it was read from; the folder, for a package without __init__.py
@@ -37,11 +37,11 @@ class Source:
     left_out: str = ""  # its meaning, in place of the text of a module that never ran
 
     @classmethod
-    def read(cls, path: str, is_package: bool) -> Source:
+    def read(cls, path: str, is_package: bool) -> ModuleSource:
         text = _without_main_blocks(Path(path).read_bytes()) if path.endswith(".py") else b""
         return cls(path, text, is_package, readable_mode(Path(path)))
 
-    def without_text(self) -> Source:
+    def without_text(self) -> ModuleSource:
         return replace(self, text=b"", left_out=self.meaning)
 
     @property
@@ -53,21 +53,20 @@ class Source:
     def is_on_disk(self) -> bool:
         """Whether the file still reads the same."""
         try:
-            return self == Source.read(self.path, self.is_package)
+            return self == ModuleSource.read(self.path, self.is_package)
         except OSError:
             return False
 
     @property
     def means_the_same_on_disk(self) -> bool:
         try:
-            return self.meaning == Source.read(self.path, self.is_package).meaning
+            return self.meaning == ModuleSource.read(self.path, self.is_package).meaning
         except OSError:
             return False
 
     @property
     def has_relative_imports(self) -> bool:
-        nodes = ast.walk(self._tree) if self._tree else ()
-        return any(isinstance(node, ast.ImportFrom) and node.level for node in nodes)
+        return any(isinstance(node, ast.ImportFrom) and node.level for node in self._nodes)
 
     @cached_property
     def meaning(self) -> str:
@@ -77,19 +76,18 @@ class Source:
     @cached_property
     def docstrings(self) -> list[str | None]:
         kinds = ast.Module, ast.ClassDef, ast.FunctionDef
-        nodes = ast.walk(self._tree) if self._tree else ()
-        return [ast.get_docstring(node, clean=False) for node in nodes if isinstance(node, kinds)]
+        return [ast.get_docstring(x, clean=False) for x in self._nodes if isinstance(x, kinds)]
 
     @cached_property
     def reads_docstrings(self) -> bool:
-        nodes = ast.walk(self._tree) if self._tree else ()
-        names = (getattr(node, x, None) for node in nodes for x in ("id", "attr", "name", "value"))
+        fields = "id", "attr", "name", "value"
+        names = (getattr(node, field, None) for node in self._nodes for field in fields)
         return any(isinstance(name, str) and name in READS_DOCSTRINGS for name in names)
 
     def imports(self, own_name: str) -> Iterator[str]:
         """Every module that the text may import, also inside its functions."""
         package = own_name if self.is_package else own_name.rpartition(".")[0]
-        for node in ast.walk(self._tree) if self._tree else ():
+        for node in self._nodes:
             match node:
                 case ast.Import():
                     yield from (alias.name for alias in node.names)
@@ -99,6 +97,10 @@ class Source:
                 case ast.Call(func=function, args=[ast.Constant(value=str(name)), *_]):
                     if ast.unparse(function).endswith(("import_module", "__import__")):
                         yield _absolute(name, package)
+
+    @property
+    def _nodes(self) -> list[ast.AST]:
+        return [*ast.walk(self._tree)] if self._tree else []
 
     @cached_property
     def _tree(self) -> ast.Module | None:
@@ -116,7 +118,7 @@ class Code:
 
     module: str
     root: str  # the folder that its imports looked into first
-    sources: Mapping[str, Source]  # by module
+    sources: Mapping[str, ModuleSource]  # by module
     files: Mapping[str, DataFile] = field(default_factory=dict)  # that they read, by `key_of`
     stored_as: str = ""  # its digest in a folder, which stays as more of it comes to run
 
@@ -132,7 +134,7 @@ class Code:
             data += [(name, digest_of(x.docstrings)) for name, x in sorted(self.sources.items())]
         return self.stored_as or (digest_of([self.meaning, data]) if data else self.meaning)
 
-    def agrees_with(self, sources: Mapping[str, Source]) -> bool:
+    def agrees_with(self, sources: Mapping[str, ModuleSource]) -> bool:
         """On the modules that both have."""
         pairs = [(own, sources[name]) for name, own in self.sources.items() if name in sources]
         texts = [pair for pair in pairs if not any(source.left_out for source in pair)]
@@ -162,6 +164,7 @@ class Code:
 
 
 def has_version(digest: str) -> bool:
+    """Whether it is a real digest, and none of the two words that stand in for one."""
     return digest not in (INSTALLED, UNRECORDED)
 
 
@@ -195,7 +198,7 @@ def is_users_module(name: str) -> bool:
 
 def plain_name(module: str) -> str:
     """A module's name as the user knows it, also if a Namespace imported it."""
-    return module.partition(".")[2] if module.startswith(PREFIX) else module
+    return module.partition(".")[2] if module.startswith(PACKAGE_PREFIX) else module
 
 
 def _absolute(name: str, package: str) -> str:

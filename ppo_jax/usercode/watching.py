@@ -1,6 +1,7 @@
 """Notices the files that users' code opens, and gives stored code the files that it had."""
 
 import builtins
+import inspect
 import io
 import os
 import sys
@@ -87,7 +88,7 @@ def count_reads() -> int:
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     if event != "open" or not (path := _as_data_file(arguments[0])):
         return
-    for frame in _users_frames(sys._getframe().f_back):
+    for frame in _users_frames(inspect.currentframe()):
         package, _, module = frame.f_globals["__name__"].partition(".")
         if arguments[2] & (os.O_WRONLY | os.O_RDWR):
             _written.add(path.absolute())
@@ -100,9 +101,11 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
 def _open_as_recorded(file: Any, mode: str = "r", *arguments: Any, **named: Any) -> Any:
     """Python's `open`, which leads stored code from a file that has changed to its copy."""
     path = _as_data_file(file) if {*mode} <= {*"rbt"} else None
-    for frame in _users_frames(sys._getframe()) if path else ():
+    if path is None:
+        return _open(file, mode, *arguments, **named)
+    for frame in _users_frames(inspect.currentframe()):
         opened = _by_package.get(frame.f_globals["__name__"].partition(".")[0])
-        if path and opened and opened.has_changed(key := key_of(path, opened.root)):
+        if opened and opened.has_changed(key := key_of(path, opened.root)):
             if opened.files[key].is_intact:
                 return _open_copy(opened.files[key].place, mode, *arguments, **named)
             break
@@ -127,12 +130,12 @@ def _as_data_file(file: Any) -> Path | None:
 
 
 def _users_frames(frame: FrameType | None) -> list[FrameType]:
-    """Those of the user's code that we called, if it is what opens a file."""
+    """The frames of the user's code that ppo_jax called. Empty if the file is a library's own."""
     found: list[FrameType] = []
-    called_by_us = 0
+    called_by_us, hooks = 0, (_hear.__code__, _open_as_recorded.__code__)
     while frame:
         name = frame.f_globals.get("__name__")
-        if isinstance(name, str) and frame.f_code is not _open_as_recorded.__code__:
+        if isinstance(name, str) and frame.f_code not in hooks:
             if name.startswith(NOT_FOR_THE_USER) and not found:
                 return []
             if name.startswith("ppo_jax."):

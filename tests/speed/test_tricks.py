@@ -11,7 +11,7 @@ from scipy import stats
 import ppo_jax
 from ppo_jax.algorithm.rollout import collect
 from ppo_jax.envs.facts import FACTS, Facts
-from ppo_jax.envs.observations import Codes, Observations
+from ppo_jax.envs.observations import Categories, Observations
 from ppo_jax.envs.task import Sizes
 from ppo_jax.execution.programs import stack, start_runs
 from ppo_jax.parts import networks
@@ -211,7 +211,7 @@ def test_compact_observations_give_the_product_of_their_features(kind):
     if kind == "codes":
         seen, space = (
             random.integers(-1, 21, (9, 3, 4), np.int32),
-            Codes(20),
+            Categories(20),
         )  # some are out of range
     one = jax.tree.map(lambda x: x[0], seen)
     observations = Observations.describe(one, space, Facts())

@@ -63,7 +63,7 @@ def task_names(suite: str) -> list[str]:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Suites print as they load, and standard output is for results."""
+    """Suites print as they load, and Brax warns that its physics is no longer developed."""
     with redirect_stdout(sys.stderr), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Brax System, piplines and environments are not")
+        warnings.filterwarnings("ignore", category=UserWarning, module=r"brax\.io\.mjcf")
         yield

@@ -8,7 +8,7 @@ from gymnax.environments import spaces
 from jax import Array
 from xminigrid.core.constants import NUM_COLORS, NUM_TILES
 
-from ppo_jax.envs.observations import Codes
+from ppo_jax.envs.observations import Categories
 from ppo_jax.envs.suites.adapter import Move, SuiteAdapter
 
 
@@ -37,8 +37,8 @@ class Adapter(SuiteAdapter):
     def action_space(self, params: Any) -> spaces.Discrete:
         return spaces.Discrete(self.env.num_actions(self._params))
 
-    def observation_space(self, params: Any) -> Codes:
-        return Codes(max(NUM_TILES, NUM_COLORS))
+    def observation_space(self, params: Any) -> Categories:
+        return Categories(max(NUM_TILES, NUM_COLORS))
 
     def begin(self, key: Array) -> tuple[Any, Any]:
         step = self.env.reset(self._params, key)

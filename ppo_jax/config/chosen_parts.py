@@ -18,7 +18,7 @@ from ppo_jax.settings.values import Value, show
 
 
 @dataclass(frozen=True)
-class Member:
+class ChosenPart:
     """One part of a run. Most settings name exactly one; `extension=a+b` names two."""
 
     setting: str
@@ -44,28 +44,28 @@ class Member:
         return self.cls(**fields)
 
 
-def members_of(setting: Setting, value: Value, load: Callable[[str], type]) -> list[Member]:
-    """A field is `setting.field`, or `setting.member.field` where two members have it."""
+def chosen_parts(setting: Setting, value: Value, load: Callable[[str], type]) -> list[ChosenPart]:
+    """A field's setting is `setting.field`, or `setting.part.field` if two parts have it."""
     built_in = setting.choices or {}
-    classes = tuple((x, built_in.get(x) or load(x)) for x in setting.members(value))
-    return _members(setting.name, setting.kind, classes)
+    classes = tuple((x, built_in.get(x) or load(x)) for x in setting.part_names(value))
+    return _parts(setting.name, setting.kind, classes)
 
 
 @cache
-def _members(name: str, kind: type, classes: tuple[tuple[Any, type], ...]) -> list[Member]:
+def _parts(name: str, kind: type, classes: tuple[tuple[Any, type], ...]) -> list[ChosenPart]:
     for choice, cls in classes:
         _check_class(show(choice), cls, kind)
     if len({short_name(cls) for _, cls in classes}) < len(classes):
         raise InputError(f"The classes that {name} combines need different names.")
     owners = Counter(field for _, cls in classes for field in settings_of(cls))
-    members = []
+    parts = []
     for choice, cls in classes:
-        member = Member(name, show(choice), cls, {})
+        part = ChosenPart(name, show(choice), cls, {})
         for field, declared in settings_of(cls).items():
-            full_name = f"{name}.{field}" if owners[field] == 1 else member.long_name(field)
-            member.declared[field] = dataclasses.replace(declared, name=full_name)
-        members.append(member)
-    return members
+            full_name = f"{name}.{field}" if owners[field] == 1 else part.long_name(field)
+            part.declared[field] = dataclasses.replace(declared, name=full_name)
+        parts.append(part)
+    return parts
 
 
 def _check_class(choice: str, cls: Any, kind: type) -> None:
