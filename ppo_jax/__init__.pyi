@@ -21,12 +21,12 @@ from .envs.wrappers import Transition as Transition
 from .envs.wrappers import Wrapper as Wrapper
 from .errors import InputError as InputError
 from .errors import RunError as RunError
+from .execution.api import confirm as confirm
+from .execution.api import evaluate_folder as evaluate_folder
+from .execution.api import resume as resume
+from .execution.api import run as run
+from .execution.api import tune as tune
 from .execution.debugging import debug as debug
-from .execution.follow_ups import confirm as confirm
-from .execution.follow_ups import evaluate_folder as evaluate_folder
-from .execution.follow_ups import tune as tune
-from .execution.runner import resume as resume
-from .execution.runner import run as run
 from .parts.advantages import GAE as GAE
 from .parts.advantages import Advantage as Advantage
 from .parts.advantages import discounted_sum as discounted_sum

@@ -14,11 +14,9 @@ from ppo_jax.reporting.figures import aggregate as aggregates
 from ppo_jax.reporting.figures import final, training
 from ppo_jax.reporting.figures.view import View
 from ppo_jax.results.load import Results
+from ppo_jax.results.questions import Baseline, Question
 from ppo_jax.statistics.analysis import Analysis
-from ppo_jax.statistics.baselines import Given
 from ppo_jax.statistics.outside import Files
-
-OF_VERDICTS = ("baseline", "column", "margin", "lower_is_better", "outside")
 
 
 class Options(TypedDict, total=False):
@@ -46,7 +44,7 @@ class Options(TypedDict, total=False):
     smooth: float
     width: float
     note: bool
-    baseline: Given
+    baseline: Baseline
     column: str
     margin: float
     lower_is_better: bool
@@ -120,16 +118,14 @@ def profile(
 
 
 def _view(results: Results, options: Mapping[str, Any], needs_curves: bool = False) -> View:
-    for name in options.keys() - Options.__optional_keys__:
-        raise InputError(
-            f"A figure has no option {name}.{did_you_mean(name, Options.__optional_keys__)}"
-        )
+    if unknown := options.keys() - Options.__optional_keys__:
+        hint = did_you_mean(min(unknown), Options.__optional_keys__)
+        raise InputError(f"A figure has no option {min(unknown)}.{hint}")
     if needs_curves and not any(config.trains for config in results.configs.values()):
         raise InputError("These runs were only evaluated, so they have no curves.")
-    analysis = Analysis(results, **{k: v for k, v in options.items() if k in OF_VERDICTS})
-    return View(
-        analysis, **{k: v for k, v in options.items() if k not in OF_VERDICTS and v is not None}
-    )
+    given = {name: value for name, value in options.items() if value is not None}
+    question = Question.read(**{name: given.pop(name, None) for name in vars(Question())})
+    return View(Analysis(results, question, given.pop("outside", None)), **given)
 
 
 def _anchored(figure: Figure | None) -> Figure:

@@ -13,8 +13,11 @@ import ppo_jax
 from ppo_jax.algorithm.advantages import with_advantages
 from ppo_jax.algorithm.records import Stage
 from ppo_jax.algorithm.rollout import collect
-from ppo_jax.execution.runner import execute, job_for_sweep
+from ppo_jax.execution.job import make_job
+from ppo_jax.execution.runner import execute
 from ppo_jax.settings.contract import Caller
+from ppo_jax.sweeps.planning import plan_sweep
+from ppo_jax.sweeps.shards import Shard
 
 ROOT = Path(__file__).parents[1]
 # One shape for most sweeps of the tests, so that they share compiled programs.
@@ -91,6 +94,11 @@ def assert_same_results(ours, theirs):
         np.testing.assert_array_equal(flat(ours.weights(run)), flat(theirs.weights(run)))
 
 
+def job_for(sweep, out):
+    folder, plan = plan_sweep(sweep, out)
+    return make_job(folder, [plan], "auto", Shard())
+
+
 def stop_after_chunks(sweep, folder, chunks):
     stop, heard = threading.Event(), []
 
@@ -99,7 +107,7 @@ def stop_after_chunks(sweep, folder, chunks):
         if len(heard) >= chunks:
             stop.set()
 
-    return execute(job_for_sweep(sweep, folder, "auto", None), False, stop, [listen])
+    return execute(job_for(sweep, folder), False, stop, [listen])
 
 
 def start(*arguments, before="", env=None, cwd=None):

@@ -4,6 +4,7 @@ import numpy as np
 
 import ppo_jax
 from ppo_jax.results.plans import Round
+from ppo_jax.results.questions import Question
 from ppo_jax.statistics.comparison import against_best, judge
 from ppo_jax.statistics.estimates import mean_interval
 from ppo_jax.statistics.looks import Look
@@ -61,8 +62,8 @@ def verdicts_while_growing(scores, sizes=DOUBLING, margin=None):
     said = set()
     for number, seeds in enumerate(sizes, 1):
         looks = dict.fromkeys(range(len(scores)), Look.numbered(number))
-        rows = judge(dict(enumerate(scores[:, :seeds])), 0, looks, margin, 1, False, None)
-        said |= {row["verdict"] for row in rows.values()}
+        rows = judge(dict(enumerate(scores[:, :seeds])), 0, looks, Question(margin=margin))
+        said |= {row.verdict for row in rows.values()}
     return said
 
 
@@ -74,10 +75,10 @@ def automatic(scores, margin=None, families=1, span=None):
         rounds[0] = max(rounds.values())
         seen = {key: dict(enumerate(scores[key, : sizes[x]])) for key, x in rounds.items()}
         looks = {key: Look.numbered(1).in_round(sizes, x) for key, x in rounds.items()}
-        rows = judge(seen, 0, looks, margin, families, False, span)
-        going_on = [key for key, row in rows.items() if row["is_open"] and rounds[key] == rounds[0]]
+        rows = judge(seen, 0, looks, Question(margin=margin), families, span)
+        going_on = [key for key, row in rows.items() if row.is_open and rounds[key] == rounds[0]]
         if not going_on:
-            return [row["verdict"] for row in rows.values()], sum(map(len, seen.values()))
+            return [row.verdict for row in rows.values()], sum(map(len, seen.values()))
         rounds |= {key: rounds[key] + 1 for key in going_on}
 
 

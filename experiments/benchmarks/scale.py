@@ -20,12 +20,12 @@ SIZES = [(32, 32, 1024), (100, 100, 1024), (1, 2, 100_000), (1, 2, 10_000_000)]
 
 
 def measure(settings: int, seeds: int, steps: int, out: Path) -> list[str]:
-    from ppo_jax.execution.runner import job_for_sweep
+    from ppo_jax.execution.runner import Runner
 
     short = {"total_steps": steps, "num_epochs": 1, "eval_episodes": 4}
     grid = {"c_entropy": [index / 1000 for index in range(settings)]}
     sweep = ppo_jax.Sweep("CartPole-v1", grid, seeds, settings=short, preset="none")
-    plan = seconds(lambda: job_for_sweep(sweep, out, "auto", None))
+    plan = seconds(lambda: Runner().dry_run(sweep, out))
     train = seconds(lambda: ppo_jax.run(sweep, out, progress=False))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     load = seconds(lambda: ppo_jax.load(out).runs)

@@ -1,13 +1,13 @@
 """Reads `ENVS-or-FILE name=value name=a,b,c` into a Sweep."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from ppo_jax.errors import InputError
 from ppo_jax.settings.names import canonical_setting
+from ppo_jax.sweeps.spelling import run_command
 from ppo_jax.sweeps.sweep import Sweep
 
 COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(\[]*[)\]])")
@@ -27,18 +27,10 @@ def read_sweep(words: Sequence[str], default_seeds: int = 1, **options: Any) -> 
     make = Sweep.from_file if targets[0].lower().endswith(".toml") else Sweep
     sweep = make(targets[0], seeds=default_seeds)
     given = {name: value for name, value in options.items() if value is not None}
-    flags = [word for name, value in given.items() for word in _flag(name, value)]
-    command = shlex.join(["ppo-jax", "run", *words, *flags])
     sweep = sweep.without([*axes, *given])
     if "seeds" in given and not replace(sweep, **given).has_auto_seeds:
         sweep = replace(sweep, max_seeds=None)  # a file's own goes with its seeds
-    return replace(sweep, grid={**sweep.grid, **axes}, command=command, **given)
-
-
-def _flag(name: str, value: Any) -> list[str]:
-    if name == "lower_is_better":
-        return ["--lower-is-better" if value else "--higher-is-better"]
-    return [f"--{name.replace('_', '-')}", str(value)]
+    return replace(sweep, grid={**sweep.grid, **axes}, command=run_command(words, given), **given)
 
 
 def read_evaluation(words: Sequence[str]) -> tuple[str, dict[str, list[str]]]:

@@ -8,24 +8,16 @@ from typer import Option
 
 from ppo_jax.cli import options
 from ppo_jax.cli.arguments import read_evaluation, read_sweep
-from ppo_jax.cli.terminal import counted, print_table, say, tell
 from ppo_jax.errors import InputError
+from ppo_jax.reporting.terminal import counted, print_table, say, tell
 
 STATES = ["done", "running", "unfinished", "diverged"]
 
 
 def submit(
     words: options.Words,
-    seeds: options.Seeds = None,
-    max_seeds: options.MaxSeeds = None,
-    first_seed: options.FirstSeed = None,
+    fields: options.OfTheSweep,
     out: options.Out = None,
-    preset: options.Preset = None,
-    samples: options.Samples = None,
-    baseline: options.Baseline = None,
-    column: options.Column = None,
-    margin: options.Margin = None,
-    lower_is_better: options.LowerIsBetter = None,
     evaluate: Annotated[
         bool, Option("--evaluate", help="Take a results folder and settings, as `evaluate` does.")
     ] = False,
@@ -55,37 +47,25 @@ def submit(
     from ppo_jax.sweeps.rounds import current_round
 
     check_device_name(device)
-    asked = options.given(
-        seeds=seeds,
-        max_seeds=max_seeds,
-        first_seed=first_seed,
-        preset=preset,
-        samples=samples,
-        baseline=baseline,
-        column=column,
-        margin=margin,
-        lower_is_better=lower_is_better,
-    )
-    if evaluate and asked:
-        raise InputError(f"--evaluate takes no --{next(iter(asked)).replace('_', '-')}.")
-    planned = (
-        plan_evaluation(*read_evaluation(words), out)
-        if evaluate
-        else plan_sweep(read_sweep(words, **asked), out)
-    )
+    if evaluate and fields:
+        raise InputError(f"--evaluate takes no --{next(iter(fields)).replace('_', '-')}.")
+    if evaluate:
+        folder, plan = plan_evaluation(*read_evaluation(words), out)
+    else:
+        folder, plan = plan_sweep(read_sweep(words, **fields), out)
     chosen = SlurmOptions(
         tasks, partition, gpus, cpus, time, account, setup or [], sbatch or [], device, report
     )
-    submission = Submission(planned[0], current_round(*planned), chosen)
-    folder = shlex.quote(str(submission.folder.path))
+    submission = Submission(folder, current_round(folder, plan), chosen)
+    path = shlex.quote(str(folder.path))
     if not submission.shards:
-        say(f"Nothing to submit: all runs are finished or queued. See: ppo-jax status {folder}")
+        say(f"Nothing to submit: all runs are finished or queued. See: ppo-jax status {path}")
     elif dry_run:
         print(submission.script(), end="")
     else:
         job = submission.submit()
         print(f"Submitted job {job} with {counted(len(submission.shards), 'task')}.")
-        print(f"Follow it with: ppo-jax status {folder}")
+        print(f"Follow it with: ppo-jax status {path}")
 
 
 def status(directory: options.Directory) -> None:

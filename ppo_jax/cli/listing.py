@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ppo_jax.cli.options import load_jax
-from ppo_jax.cli.terminal import print_table
+from ppo_jax.reporting.terminal import print_table
 
 Env = Annotated[str | None, Argument(help="Show this environment's own settings and preset.")]
 

@@ -9,8 +9,9 @@ from typing import Any
 import typer
 
 from ppo_jax.cli import cluster, listing, reading, training
-from ppo_jax.cli.terminal import say
+from ppo_jax.cli.options import with_groups_expanded
 from ppo_jax.errors import InputError, RunError
+from ppo_jax.reporting.terminal import say
 
 app = typer.Typer(
     help="Fast multi-seed PPO sweeps. Try: ppo-jax run MarsRover-v0 c_entropy=0,0.1 --seeds 8",
@@ -33,7 +34,7 @@ for command in (
     listing.envs,
     listing.settings,
 ):
-    app.command()(command)
+    app.command()(with_groups_expanded(command))
 
 
 def main() -> None:

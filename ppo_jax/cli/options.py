@@ -1,11 +1,15 @@
-"""The options that several commands share."""
+"""The options that several commands share, alone or in groups."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple, get_args
 
 from typer import Argument, Option
 
 from ppo_jax.deferred import without_plotting_imports
+from ppo_jax.results.questions import Question
 
 Words = Annotated[
     list[str],
@@ -25,17 +29,39 @@ Choice = Annotated[
 ]
 
 
+class OptionGroup(NamedTuple):
+    """Marks a parameter that stands for all the options of `read`, and gets what that returns."""
+
+    read: Callable[..., Any]
+
+
+def with_groups_expanded(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The command as Typer needs it, with one parameter for each option."""
+    parameters: list[inspect.Parameter] = []
+    groups = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        mark = [None, *get_args(parameter.annotation)][-1]
+        if isinstance(mark, OptionGroup):
+            groups[name] = with_groups_expanded(mark.read)
+            parameters += inspect.signature(groups[name]).parameters.values()
+        else:
+            parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+
+    def expanded(**given: Any) -> Any:
+        for name, read in groups.items():
+            given[name] = read(**{x: given.pop(x) for x in inspect.signature(read).parameters})
+        return command(**given)
+
+    functools.update_wrapper(expanded, command)
+    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {x.name: x.annotation for x in parameters}
+    return expanded
+
+
 def _count(help: str) -> object:
     return Option(metavar="N", help=help)
 
 
-Seeds = Annotated[
-    str | None,
-    Option(metavar="N|auto", help="For each setting; auto stops at its verdict.  [default: 1]"),
-]
-MaxSeeds = Annotated[str | None, _count("The most that --seeds auto gives.  [default: 60]")]
-FirstSeed = Annotated[str | None, _count("The first seed.  [default: 0]")]
-Samples = Annotated[str | None, _count("Points to draw from ranges like log(1e-4,1e-2).")]
 Preset = Annotated[str | None, Option(metavar="auto|none", help="Whether to use presets.")]
 Out = Annotated[
     Path | None, Option(metavar="DIR", help="The results folder.  [default: a new one in runs/]")
@@ -46,10 +72,6 @@ DryRun = Annotated[bool, Option("--dry-run", help="Show what would be done, and 
 Report = Annotated[bool, Option(help="Write report.html at the end.")]
 TensorBoard = Annotated[bool, Option("--tensorboard", help="Log live to DIR/tensorboard.")]
 WandB = Annotated[str | None, Option(metavar="PROJECT", help="Log live to Weights & Biases.")]
-Baseline = Annotated[
-    str | None,
-    Option(metavar="name=value", help="What to compare with.  [default: c_entropy=0 if swept]"),
-]
 Column = Annotated[
     str | None,
     Option(
@@ -62,9 +84,6 @@ Outside = Annotated[
     list[Path] | None,
     Option("--with", metavar="FILE.csv", help="Another codebase's environment, method and score."),
 ]
-Margin = Annotated[
-    float | None, Option(help="A difference too small to matter.  [default: 5% of the range]")
-]
 LowerIsBetter = Annotated[
     bool | None,
     Option(
@@ -75,8 +94,46 @@ LowerIsBetter = Annotated[
 ]
 
 
-def given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
+def _question(
+    baseline: Annotated[
+        str | None,
+        Option(metavar="name=value", help="What to compare with.  [default: c_entropy=0 if swept]"),
+    ] = None,
+    column: Column = None,
+    margin: Annotated[
+        float | None, Option(help="A difference too small to matter.  [default: 5% of the range]")
+    ] = None,
+    lower_is_better: LowerIsBetter = None,
+) -> Question:
+    return Question.read(baseline, column, margin, lower_is_better)
+
+
+OfTheQuestion = Annotated[Question, OptionGroup(_question)]
+
+
+def _sweep_fields(
+    *,
+    seeds: Annotated[
+        str | None,
+        Option(metavar="N|auto", help="For each setting; auto stops at its verdict.  [default: 1]"),
+    ] = None,
+    max_seeds: Annotated[
+        str | None, _count("The most that --seeds auto gives.  [default: 60]")
+    ] = None,
+    first_seed: Annotated[str | None, _count("The first seed.  [default: 0]")] = None,
+    preset: Preset = None,
+    samples: Annotated[
+        str | None, _count("Points to draw from ranges like log(1e-4,1e-2).")
+    ] = None,
+    question: OfTheQuestion,
+) -> dict[str, Any]:
+    """Those fields of Sweep that were given."""
+    fields = {"seeds": seeds, "max_seeds": max_seeds, "first_seed": first_seed}
+    fields |= {"preset": preset, "samples": samples}
+    return {name: value for name, value in fields.items() if value is not None} | question.given
+
+
+OfTheSweep = Annotated[dict[str, Any], OptionGroup(_sweep_fields)]
 
 
 def load_jax(device: str = "cpu") -> None:

@@ -8,8 +8,8 @@ from typer import Argument, Option
 
 from ppo_jax.cli import options
 from ppo_jax.cli.arguments import read_words
-from ppo_jax.cli.terminal import print_analysis, say
 from ppo_jax.errors import InputError
+from ppo_jax.reporting.terminal import announce_report, print_analysis
 
 
 class Format(StrEnum):
@@ -22,10 +22,7 @@ class Format(StrEnum):
 
 def report(
     directories: Annotated[list[Path], Argument(metavar="DIR...", help="Results folders.")],
-    baseline: options.Baseline = None,
-    column: options.Column = None,
-    margin: options.Margin = None,
-    lower_is_better: options.LowerIsBetter = None,
+    question: options.OfTheQuestion,
     outside: options.Outside = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where to write.  [default: the first]")
@@ -36,10 +33,7 @@ def report(
     from ppo_jax.results.load import Results
     from ppo_jax.statistics.analysis import Analysis
 
-    judging = options.given(
-        baseline=baseline, column=column, margin=margin, lower_is_better=lower_is_better
-    )
-    print_analysis(analysis := Analysis(Results(*directories), **judging, outside=outside))
+    print_analysis(analysis := Analysis(Results(*directories), question, outside))
     announce_report(*write_report(analysis, out))
 
 
@@ -50,10 +44,8 @@ def export(
         list[Format] | None, Option(help="May be repeated.  [default: csv and latex]")
     ] = None,
     project: Annotated[str, Option(help="For Weights & Biases.")] = "ppo_jax",
-    baseline: options.Baseline = None,
-    column: options.Column = None,
-    margin: options.Margin = None,
-    lower_is_better: options.LowerIsBetter = None,
+    *,
+    question: options.OfTheQuestion,
 ) -> None:
     """Write curves, a LaTeX table, TensorBoard or W&B series, or a standalone policy."""
     from ppo_jax.results import trackers
@@ -72,7 +64,7 @@ def export(
             from ppo_jax.reporting.latex import latex_table
             from ppo_jax.statistics.analysis import Analysis
 
-            analysis = Analysis(results, baseline, column, margin, lower_is_better)
+            analysis = Analysis(results, question)
             path = write_output(directory, "table.tex", latex_table(analysis).encode())
         elif kind == Format.policy:
             options.load_jax()
@@ -108,12 +100,6 @@ def watch(
     policy = load_policy(directory, **_read_choice(choice))
     place = (out.parent, out.name) if out else (directory, f"gifs/{policy.name}.gif")
     print(write_output(*place, as_gif(policy, greedy, frames)))
-
-
-def announce_report(path: Path, warnings: list[str]) -> None:
-    for text in warnings:
-        say(f"Note: {text}")
-    print(f"Report: {path}")
 
 
 def _read_choice(words: list[str] | None) -> dict[str, str]:

@@ -6,8 +6,8 @@ from typer import Argument, Option
 
 from ppo_jax.cli import options
 from ppo_jax.cli.arguments import read_evaluation, read_sweep
-from ppo_jax.cli.command import Command, describe
-from ppo_jax.cli.terminal import tell
+from ppo_jax.cli.session import conclude, reporting, training
+from ppo_jax.reporting.terminal import announce_report, tell
 
 if TYPE_CHECKING:
     from ppo_jax.sweeps.tuning import Winner
@@ -15,16 +15,8 @@ if TYPE_CHECKING:
 
 def run(
     words: options.Words,
-    seeds: options.Seeds = None,
-    max_seeds: options.MaxSeeds = None,
-    first_seed: options.FirstSeed = None,
+    fields: options.OfTheSweep,
     out: options.Out = None,
-    preset: options.Preset = None,
-    samples: options.Samples = None,
-    baseline: options.Baseline = None,
-    column: options.Column = None,
-    margin: options.Margin = None,
-    lower_is_better: options.LowerIsBetter = None,
     device: options.Device = "auto",
     shard: options.Shard = None,
     dry_run: options.DryRun = False,
@@ -36,31 +28,24 @@ def run(
     ] = False,
 ) -> None:
     """Train a sweep. The same command resumes it, and a larger one extends it."""
-    sweep = read_sweep(
-        words,
-        seeds=seeds,
-        max_seeds=max_seeds,
-        first_seed=first_seed,
-        preset=preset,
-        samples=samples,
-        baseline=baseline,
-        column=column,
-        margin=margin,
-        lower_is_better=lower_is_better,
-    )
-    if debug or dry_run:
+    sweep = read_sweep(words, **fields)
+    if debug:
         options.load_jax("cpu" if dry_run else device)
-        from ppo_jax.execution import debugging, runner
+        from ppo_jax.execution import debugging
 
-        if debug:
-            debugging.debug(sweep, out)
-        else:
-            describe(runner.job_for_sweep(sweep, out, device, shard, dry_run))
-        return
-    with Command(device, report, tensorboard, wandb) as command:
-        from ppo_jax.execution.runner import job_for_sweep
+        debugging.debug(sweep, out)
+    elif dry_run:
+        options.load_jax()
+        from ppo_jax.cli.dry_run import describe
+        from ppo_jax.execution.runner import Runner
 
-        command.train_and_conclude(job_for_sweep(sweep, out, device, shard))
+        describe(Runner(device, shard).dry_run(sweep, out))
+    else:
+        with (
+            reporting(report) as reporter,
+            training(device, shard=shard, tensorboard=tensorboard, wandb=wandb) as runner,
+        ):
+            conclude(runner.run(sweep, out), reporter)
 
 
 def resume(
@@ -77,17 +62,20 @@ def resume(
     ] = False,
 ) -> None:
     """Train whatever is unfinished in a folder."""
-    with Command(device, report, tensorboard, wandb, in_slurm=requeue) as command:
-        from ppo_jax.execution.runner import job_for_folder
-        from ppo_jax.sweeps.tuning import finish_searches
+    with (
+        reporting(report) as reporter,
+        training(device, requeue, shard=shard, tensorboard=tensorboard, wandb=wandb) as runner,
+    ):
+        from ppo_jax.results.folder import Folder
+        from ppo_jax.results.load import Results
+        from ppo_jax.results.plans import runs_of
 
-        job = job_for_folder(directory, device, shard, plan)
-        if shard or plan or not job.folder.searches():
-            return command.train_and_conclude(job)
-        for winner in finish_searches(job.folder, command.train_plan):
+        folder = Folder.at(directory)
+        winners = [] if plan else runner.finish_searches(folder)
+        for winner in winners:
             _print_winner(winner)
-        if (job := job_for_folder(directory, device, None)).runs_to_train:
-            command.train_and_conclude(job)
+        if not (winners and Results(folder.path).has_finished(runs_of(folder.plans()))):
+            conclude(runner.resume(folder, plan), reporter, in_slurm=requeue)
 
 
 def evaluate(
@@ -106,41 +94,32 @@ def evaluate(
 ) -> None:
     """Score a folder's policies under other settings of the environment, with no training."""
     directory, grid = read_evaluation(words)
-    with Command(device, report) as command:
-        from ppo_jax.execution.job import Job
-        from ppo_jax.execution.runner import read_shard
-        from ppo_jax.sweeps.evaluation import plan_evaluation
-
-        share = read_shard(shard, out, device)
-        folder, plan = plan_evaluation(directory, grid, out)
-        command.train_and_conclude(Job(folder, [plan], device, share))
+    with reporting(report) as reporter, training(device, shard=shard) as runner:
+        conclude(runner.evaluate(directory, grid, out), reporter)
 
 
 def confirm(
     directory: options.Directory,
     seeds: Annotated[str | None, Option(metavar="N", help="[default: as the sweep, or 10]")] = None,
-    baseline: options.Baseline = None,
-    column: options.Column = None,
-    lower_is_better: options.LowerIsBetter = None,
+    *,
+    question: options.OfTheQuestion,
     device: options.Device = "auto",
     report: options.Report = True,
 ) -> None:
     """Train the best setting and the baseline on fresh seeds."""
-    judging = options.given(baseline=baseline, column=column, lower_is_better=lower_is_better)
-    with Command(device, report) as command:
+    with reporting(report) as reporter, training(device) as runner:
         from ppo_jax.reporting.wording import confirmations
         from ppo_jax.results.load import Results
         from ppo_jax.statistics.analysis import Analysis
-        from ppo_jax.statistics.finalists import finalists
-        from ppo_jax.sweeps.confirmation import plan_confirmation
 
-        asked = Analysis(results := Results(directory), **judging)
-        planned = plan_confirmation(results, finalists(asked), seeds, asked.question)
-        fresh = command.train_plan(*planned)
-        command.begin_report(results, judging)
-        to_do = f"Add {asked.column} to {fresh.path / 'runs.csv'}, and repeat this for the verdict."
-        tell(*confirmations(Analysis(results, **judging)) or [to_do])
-        command.end_report()
+        fresh = runner.confirm(results := Results(directory), question, seeds)
+        if reporter:
+            reporter.begin(results.path, question)
+        analysis, table = Analysis(results, question), fresh.path / "runs.csv"
+        to_do = f"For the verdict, add {analysis.column} to {table} and repeat this command."
+        tell(*confirmations(analysis) or [to_do])
+        if reporter:
+            announce_report(*reporter.wait())
 
 
 def tune(
@@ -162,10 +141,10 @@ def tune(
     sweep = read_sweep(
         words, 4, seeds=seeds, preset=preset, column=column, lower_is_better=lower_is_better
     )
-    with Command(device) as command:
+    with training(device) as runner:
         from ppo_jax.sweeps.tuning import Search
 
-        winner = Search(sweep, out, command.train_plan).run(trials, batch, fresh_seeds, early_stop)
+        winner = Search(sweep, out, runner.train).run(trials, batch, fresh_seeds, early_stop)
     _print_winner(winner)
 
 

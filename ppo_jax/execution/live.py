@@ -18,22 +18,28 @@ def live_tracking(
 ) -> Iterator[list[Callable[[Chunk], None]]]:
     """The listeners for `execute`."""
     chosen: list[trackers.Tracker] = []
-    chosen += [trackers.TensorBoard(job.folder.path)] if tensorboard else []
-    chosen += [trackers.WandB(job.folder.path, wandb_project)] if wandb_project else []
+    if tensorboard:
+        chosen.append(trackers.TensorBoard(job.folder.path))
+    if wandb_project:
+        chosen.append(trackers.WandB(job.folder.path, wandb_project))
+    if not chosen:
+        yield []
+        return
     at_once = sum(sorted(len(block.runs) for block in job.blocks)[-len(job.hardware.workers) :])
-    for tracker in (tracker for tracker in chosen if at_once > tracker.most_at_once):
+    if at_once > (most := min(tracker.most_at_once for tracker in chosen)):
         raise InputError(
-            f"{at_once} runs would train at once, and live logging takes {tracker.most_at_once} "
-            "here. Use `ppo-jax export` afterwards."
+            f"{at_once} runs would train at once, but live logging can follow only {most} here. "
+            "Use `ppo-jax export` afterwards."
         )
-    axes, lock = axes_of(job.configs.values()) if chosen else [], threading.Lock()
+    first_plan = [*job.folder.history().plans, *job.plans][0]
+    axes, lock = axes_of(job.configs.values()), threading.Lock()
 
     def send(tracker: trackers.Tracker, chunk: Chunk) -> None:
         first, last = chunk.log.point_of([chunk.first_update, chunk.updates])
         steps = chunk.log.point_ends[first:last] * chunk.rollout_steps
         with lock:
             for run, values in zip(chunk.block.runs, chunk.log.curves(first, last), strict=True):
-                series = trackers.Series.of(job.first_plan, job.configs[run.config], run.seed, axes)
+                series = trackers.Series.of(first_plan, job.configs[run.config], run.seed, axes)
                 tracker.add(series, steps, chunk.log.columns, values)
                 if chunk.updates == chunk.log.total_updates:
                     tracker.finish(series.id)

@@ -13,8 +13,23 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from ppo_jax.execution.job import Job
 from ppo_jax.execution.trainer import Chunk
+from ppo_jax.reporting.terminal import counted, say
+from ppo_jax.results.plans import runs_of
 
 LINE_SECONDS = 10
+
+
+def announce(job: Job, verb: str = "") -> None:
+    plan = job.plans[-1]
+    verb = verb or ("Training" if plan.configs[0].trains else "Scoring")
+    opening = f"Round {plan.round.number + 1} of --seeds auto. " if plan.round else ""
+    say(
+        f"{opening}{verb} {len(job.runs_to_train):,} of {counted(len(runs_of(job.plans)), 'run')} "
+        f"on {job.hardware.name}, into {job.folder.path}"
+    )
+    presets = dict.fromkeys(env for plan in job.plans for env in plan.envs_with_presets)
+    if presets and not (plan.round and plan.round.number):
+        say(f"Using the preset for {', '.join(presets)} (--preset none leaves it out)")
 
 
 class Meter:

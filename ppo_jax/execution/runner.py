@@ -1,115 +1,124 @@
-"""Runs and resumes sweeps."""
+"""The way of a sweep, for the command line and Python alike: plan it, train it, and go on."""
 
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from ppo_jax.errors import InputError, RunError
 from ppo_jax.execution.cache import compilation_cache
 from ppo_jax.execution.devices import check_device_name, wants_gpus
-from ppo_jax.execution.job import Job
-from ppo_jax.execution.progress import Meter
+from ppo_jax.execution.job import Job, make_job
+from ppo_jax.execution.live import live_tracking
+from ppo_jax.execution.progress import Meter, announce
 from ppo_jax.execution.trainer import Chunk
 from ppo_jax.execution.workers import Workers
 from ppo_jax.results.activity import Heartbeat
 from ppo_jax.results.derived import write_derived_files
 from ppo_jax.results.folder import Folder, PathLike
 from ppo_jax.results.load import Results
+from ppo_jax.results.origins import version_warnings
+from ppo_jax.results.plans import Plan, runs_of
+from ppo_jax.results.questions import Question
+from ppo_jax.statistics.analysis import Analysis
+from ppo_jax.statistics.finalists import finalists
+from ppo_jax.sweeps.confirmation import plan_confirmation
+from ppo_jax.sweeps.evaluation import plan_evaluation
 from ppo_jax.sweeps.planning import plan_sweep
 from ppo_jax.sweeps.rounds import next_rounds
 from ppo_jax.sweeps.shards import Shard
 from ppo_jax.sweeps.sweep import Sweep
-from ppo_jax.sweeps.tuning import finish_searches
+from ppo_jax.sweeps.tuning import Winner, finish_searches
 
 
-def run(
-    sweep: Sweep,
-    out: PathLike | None = None,
-    *,
-    device: str = "auto",
-    shard: str | tuple[int, int] | None = None,
-    progress: bool = True,
-) -> Results:
-    """Train those runs of a sweep that its folder does not hold yet.
+class Interrupted(Exception):
+    """Training stopped because it was asked to, and has saved."""
 
-    KeyboardInterrupt saves before it propagates, and the same call goes on from there.
-
-    Args:
-        sweep: What to train.
-        out: The results folder; by default a new one under `runs`.
-        device: `"auto"`, `"cpu"` or `"gpu"`.
-        shard: `(2, 8)` or `"2/8"` trains the third of eight shares, and leaves the rest to others.
-        progress: Whether to show progress.
-
-    Returns:
-        All that the folder holds.
-    """
-    return in_rounds(job_for_sweep(sweep, out, device, shard), partial(execute, progress=progress))
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
 
 
-def resume(
-    out: PathLike,
-    *,
-    device: str = "auto",
-    shard: str | tuple[int, int] | None = None,
-    progress: bool = True,
-) -> Results:
-    """Finish every sweep and search that was started in a folder.
+class Outcome(NamedTuple):
+    results: Results
+    plans: Sequence[Plan]  # that were asked for
 
-    Args:
-        out: The results folder.
-        device: As for `run`.
-        shard: As for `run`.
-        progress: As for `run`.
-
-    Returns:
-        All that the folder holds.
-    """
-    train = partial(execute, progress=progress)
-    if shard is None:
-        folder = Folder(Path(out).expanduser())
-        finish_searches(folder, lambda own, plan: train(Job(own, [plan], device, Shard())))
-    return in_rounds(job_for_folder(out, device, shard), train)
+    @property
+    def is_complete(self) -> bool:
+        """Otherwise other shards, or later rounds, have runs to train."""
+        has_finished = self.results.has_finished(runs_of(self.plans))
+        return has_finished and not next_rounds(self.results, self.plans)
 
 
-def in_rounds(job: Job, train: Callable[[Job], Results]) -> Results:
-    """Train the job, and under automatic seeds each round that follows from it."""
-    while following := next_rounds(results := train(job), job.plans):
-        job = Job(job.folder, following, job.device, job.shard)
-    return results
+@dataclass
+class Runner:
+    """How this process trains. Each method is one thing that a user can ask for."""
 
+    device: str = "auto"
+    shard: str | tuple[int, int] | None = None
+    progress: bool = True
+    tensorboard: bool = False
+    wandb: str | None = None  # the project
+    stop: threading.Event = field(default_factory=threading.Event)
+    is_own_process: bool = False  # as in Job
+    trains_later_rounds: bool = True  # a Slurm task submits them instead
 
-def job_for_sweep(
-    sweep: Sweep,
-    out: PathLike | None,
-    device: str,
-    shard: str | tuple[int, int] | None,
-    dry_run: bool = False,
-) -> Job:
-    """A dry run is laid out for the CPU, since asking about a GPU would claim it."""
-    share = read_shard(shard, out, device)
-    folder, plan = plan_sweep(sweep, out)
-    return Job(folder, [plan], "cpu" if dry_run else device, share)
+    def __post_init__(self) -> None:
+        check_device_name(self.device)
+        self._share = Shard.read(self.shard, wants_gpus(self.device))
 
+    def run(self, sweep: Sweep, out: PathLike | None) -> Outcome:
+        self._check_out(out)
+        return self._train_rounds(*plan_sweep(sweep, out))
 
-def read_shard(shard: str | tuple[int, int] | None, out: PathLike | None, device: str) -> Shard:
-    check_device_name(device)
-    if shard is not None and out is None:
-        raise InputError("Shards need --out, so that all of them write to one folder.")
-    return Shard.read(shard, wants_gpus(device))
+    def dry_run(self, sweep: Sweep, out: PathLike | None) -> Job:
+        """It is laid out for the CPU, since asking about a GPU would claim it."""
+        self._check_out(out)
+        folder, plan = plan_sweep(sweep, out)
+        return make_job(folder, [plan], "cpu", self._share)
 
+    def evaluate(self, source: PathLike, grid: Mapping[str, Any], out: PathLike | None) -> Outcome:
+        self._check_out(out)
+        return self._train_rounds(*plan_evaluation(source, grid, out))
 
-def job_for_folder(
-    out: PathLike, device: str, shard: str | tuple[int, int] | None, plan_id: str | None = None
-) -> Job:
-    folder = Folder(Path(out).expanduser())
-    plans = [plan for plan in folder.plans() if plan_id in (None, plan.id)]
-    if not plans:
-        raise InputError(f"{folder.path} has no plan {plan_id}.")
-    return Job(folder, plans, device, Shard.read(shard, wants_gpus(device)))
+    def confirm(self, results: Results, question: Question, seeds: Any) -> Results:
+        analysis = Analysis(results, question)
+        return self.train(
+            *plan_confirmation(results, finalists(analysis), seeds, analysis.question)
+        )
+
+    def finish_searches(self, folder: Folder) -> list[Winner]:
+        """A shard leaves them alone, since each batch of trials depends on all before it."""
+        return [] if self.shard else finish_searches(folder, self.train)
+
+    def resume(self, folder: Folder, plan_id: str | None = None) -> Outcome:
+        plans = [plan for plan in folder.plans() if plan_id in (None, plan.id)]
+        if not plans:
+            raise InputError(f"{folder.path} has no plan {plan_id}.")
+        return self._train_rounds(folder, *plans)
+
+    def train(self, folder: Folder, *plans: Plan) -> Results:
+        job = make_job(folder, plans, self.device, self._share, self.is_own_process)
+        with live_tracking(job, self.tensorboard, self.wandb) as listeners:
+            if self.progress:
+                announce(job)
+            results = execute(job, self.progress, self.stop, listeners)
+        if self.stop.is_set() and not results.has_finished(job.runs_to_train):
+            raise Interrupted(folder)
+        return results
+
+    def _train_rounds(self, folder: Folder, *asked: Plan) -> Outcome:
+        """Train the plans, and under automatic seeds each round that follows from them."""
+        results, plans = self.train(folder, *asked), list(asked)
+        while self.trains_later_rounds and (plans := next_rounds(results, plans)):
+            results = self.train(folder, *plans)
+        return Outcome(results, asked)
+
+    def _check_out(self, out: PathLike | None) -> None:
+        if self.shard is not None and out is None:
+            raise InputError("Shards need --out, so that all of them write to one folder.")
 
 
 def execute(
@@ -120,8 +129,9 @@ def execute(
 ) -> Results:
     """Train the job. Setting `stop` makes it save and return early."""
     folder = job.folder
-    for text in job.warnings():
-        warnings.warn(text, stacklevel=3)
+    damage = [f"{text} It is set aside and made again." for text in job.contents.damage.values()]
+    for text in damage + version_warnings(job.contents, job.origins.values()):
+        warnings.warn(text, skip_file_prefixes=(str(Path(__file__).parent),))
     folder.add_plans(job.plans)
     folder.tidy(job.contents.damage)
     if job.new_blocks:

@@ -56,7 +56,7 @@ class Trainer:
         self._block, self._folder, self._device, self._stop = block, job.folder, device, stop
         self._configs = [job.configs[run.config] for run in block.padded_runs]
         self._config, ppos = self._configs[0], job.ppos_of(block)
-        self._actions, self._origins = ppos[0].task.actions, [job.origin(self._config.id)]
+        self._actions, self._origins = ppos[0].task.actions, [job.origins[self._config.id]]
         self._program = program_for(ppos, device, job.purpose(block))
         self._leaves = jax.device_put(leaves_of(ppos)[0], device)
         self._updates = 0

@@ -19,11 +19,11 @@ from ppo_jax.config.ppo import PPO
 from ppo_jax.errors import InputError
 from ppo_jax.results.files import replacing
 from ppo_jax.results.folder import Folder
-from ppo_jax.results.load import Results
-from ppo_jax.results.questions import completed
+from ppo_jax.results.load import Results, as_results
+from ppo_jax.results.questions import Question
 from ppo_jax.results.stops import step_kept_for
 from ppo_jax.speed.keys import any_key
-from ppo_jax.statistics.scores import Score
+from ppo_jax.statistics.scores import scores_of
 from ppo_jax.sweeps.stored import PPOBuilder
 
 
@@ -91,7 +91,7 @@ def load_policy(
     Returns:
         The policy, ready to act.
     """
-    results = results if isinstance(results, Results) else Results(results)
+    results = as_results(results)
     matches = results.runs.loc[results.find(**where)]
     done = matches[matches["status"] == "done"]
     if done.empty:
@@ -119,10 +119,9 @@ def _best(results: Results, runs: pd.Index) -> int:
     """By the folder's question, and within one task, since an easier one would always win."""
     changes = {run: results.config(run).env_changes for run in runs}
     task = min(changes.values(), key=len)
-    asked = completed({}, *results.questions)
-    score = Score(asked["column"], asked["lower_is_better"])
-    score = score if score.has_direction else Score()
-    merit = (score.sign * score.of(results)).fillna(-np.inf)
+    question = Question().completed_by(*results.questions)
+    question = question if question.has_direction else Question(column="eval_return")
+    merit = (question.sign * scores_of(results, question)).fillna(-np.inf)
     return int(merit[[run for run in runs if changes[run] == task]].idxmax())
 
 

@@ -8,10 +8,10 @@ import pandas as pd
 from ppo_jax.reporting.wording import NAMED_AT_MOST, listing, number
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.plans import AT_STEP
+from ppo_jax.results.questions import FINAL_RETURNS
 from ppo_jax.settings.values import is_number, show
 from ppo_jax.statistics.analysis import Analysis
 from ppo_jax.statistics.groups import Group
-from ppo_jax.statistics.scores import FINAL_RETURNS
 from ppo_jax.statistics.training_curves import TrainingCurves
 
 ENOUGH_SEEDS = 10
@@ -40,11 +40,11 @@ def about_the_runs(analysis: Analysis) -> list[str]:
 
 
 def _later_looks(analysis: Analysis) -> Iterator[str]:
-    if later := [row["look"] for row in analysis.verdicts.values() if row["look"].number > 1]:
+    if later := [row.look for row in analysis.verdicts.values() if row.look.number > 1]:
         yield (
-            f"{len(later)} of {len(analysis.verdicts)} comparisons have grown or were added since "
-            f"the first verdicts, up to look {max(look.number for look in later)}. They are tested "
-            "more strictly, so that the 5% error holds over all looks."
+            f"{len(later)} of {len(analysis.verdicts)} comparisons got more seeds, or were added, "
+            "after the first verdicts. Each such look is another chance of a false verdict, so "
+            f"they are tested more strictly (up to look {max(look.number for look in later)})."
         )
 
 
@@ -54,7 +54,7 @@ def _outside_scores(analysis: Analysis) -> Iterator[str]:
         against = dict.fromkeys(analysis.baseline_of[group].phrase or "ppo_jax" for group in theirs)
         yield (
             f"Outside scores are read as {analysis.column}, and compared with {listing(against)}. "
-            "That is fair only if their task, steps and evaluation were the same."
+            "That is fair only if they had the same task, steps and evaluation as yours."
         )
 
 
@@ -62,26 +62,21 @@ def _missing_runs(analysis: Analysis) -> Iterator[str]:
     runs = pd.concat(group.runs for group in analysis.groups)
     unscored = (runs["status"] != "unfinished") & runs[analysis.column].isna()
     if any(Folder(path).searches() for path in analysis.results.paths):
-        yield "A search has not ended, so its best trial may not be the winner. Run `resume`."
-    for count, text in [
-        (
-            (runs["status"] == "diverged").sum(),
-            "diverged. Each scores as the worst run does, or a random policy if that is worse",
-        ),
-        ((runs["status"] == "unfinished").sum(), "are unfinished. Their seeds leave comparisons"),
-        (unscored.sum(), f"have no {analysis.column}. Their seeds leave comparisons"),
-        (
-            runs["never"].sum(),
-            "never reached the threshold. Each counts as the whole budget, so a mean is at least "
-            "what it shows",
-        ),
-        (
-            (runs["cut_episodes"] > 0).sum(),
-            "had evaluation episodes that never ended. Their returns are those up to the cut",
-        ),
-    ]:
-        if count:
-            yield f"{count} of {len(runs)} runs {text}."
+        yield "A search has not ended, so a better trial may follow. `ppo-jax resume` goes on."
+    left_out = "Their seeds are left out of the comparisons, on both sides."
+    troubles = {
+        "diverged. Each gets the score of the worst finished run, or of a random policy if that "
+        "is worse.": runs["status"] == "diverged",
+        f"are unfinished. {left_out}": runs["status"] == "unfinished",
+        f"have no {analysis.column}. {left_out}": unscored,
+        "never reached the threshold. Each counts as taking the whole budget, so the true means "
+        "may be higher.": runs["never"],
+        "had evaluation episodes that never ended. Those count with the return that they had "
+        "when they were cut off.": runs["cut_episodes"] > 0,
+    }
+    for text, concerned in troubles.items():
+        if concerned.any():
+            yield f"{concerned.sum()} of {len(runs)} runs {text}"
 
 
 def _divergences(analysis: Analysis) -> Iterator[str]:
@@ -90,7 +85,7 @@ def _divergences(analysis: Analysis) -> Iterator[str]:
         first = known[group].loc[known[group]["diverged_at_update"].idxmin()]
         yield (
             f"{_name(group)}: seed {first['seed']} diverged at update "
-            f"{first['diverged_at_update']:.0f}, first in its {first['diverged_in']}. "
+            f"{first['diverged_at_update']:.0f}. It began in the {first['diverged_in']}. "
             "`ppo-jax run ... --debug` steps through a run."
         )
 
@@ -99,15 +94,13 @@ def _tasks(analysis: Analysis) -> Iterator[str]:
     for env, groups in analysis.by_env.items():
         if len(tasks := {group.task for group in groups}) > 1:
             yield (
-                f"{env}: its env.NAME settings make {len(tasks)} tasks, and scores are compared "
-                "only within each. To compare across them, name that axis in --baseline."
+                f"{env}: the values of env.NAME make {len(tasks)} different tasks, so each has its "
+                "own baseline. To compare across them, name that setting in --baseline."
             )
     for task, groups in analysis.by_task.items():
-        view = str(groups[0].config.values.get("env.observation"))
-        if (
-            task.startswith("navix/")
-            and len({x.config.values.get("env.observation") for x in groups}) == 1
-        ):
+        views = {str(x.config.values.get("env.observation")) for x in groups}
+        if task.startswith("navix/") and len(views) == 1:
+            (view,) = views
             seen = "only what lies ahead" if "first_person" in view else "the whole grid"
             yield f"{task}: with env.observation={view}, the agent sees {seen}."
 
@@ -118,27 +111,31 @@ def _unfair_comparisons(analysis: Analysis) -> Iterator[str]:
         if len({group.repeats for group in ours}) > 1:
             steps = [round(group.config.total_steps * group.repeats) for group in ours]
             yield (
-                f"{task}: total_steps counts the agent's actions, which a wrapper repeats, so its "
-                f"settings trained for {min(steps):,} to {max(steps):,} steps of the "
-                "environment."
+                f"{task}: the settings trained for {min(steps):,} to {max(steps):,} steps of the "
+                "environment, because total_steps counts a repeated action once."
             )
         rounded = {x.config.total_steps for x in groups if "total_steps" in x.config.in_context}
         if len(rounded) > 1:
             yield (
-                f"{task}: budgets are rounded down to whole rollouts, so its settings trained for "
+                f"{task}: budgets are rounded down to whole rollouts, so the settings trained for "
                 f"{min(rounded):,} to {max(rounded):,} steps."
             )
         if {"float32", "tf32"} <= {x.values.get("precision") for x in groups}:
-            yield f"{task}: runs that trained on a CPU did tf32 in float32, so there the two agree."
+            yield f"{task}: a CPU has no tf32, so there it gives the same runs as float32."
         alone = [
             x.phrase for x in groups if task in analysis.baselines and x not in analysis.baseline_of
         ]
         if alone:
-            yield f"{task}: no baseline has the other settings and the code of {listing(alone)}."
+            yield (
+                f"{task}: there is no verdict for {listing(alone)}, because no baseline has the "
+                "same code and the same values of the other settings."
+            )
 
 
 def _on_bounds(analysis: Analysis, curves: TrainingCurves) -> Iterator[str]:
-    for env, groups in analysis.by_env.items() if "on_bound_share" in curves.columns else ():
+    if "on_bound_share" not in curves.columns:
+        return
+    for env, groups in analysis.by_env.items():
         late = {x: np.ma.masked_invalid(curves.of(x, "on_bound_share")[1][:, -20:]) for x in groups}
         high = {
             x: share.mean()
@@ -148,9 +145,9 @@ def _on_bounds(analysis: Analysis, curves: TrainingCurves) -> Iterator[str]:
         if high:
             where = f" at {listing(x.phrase for x in high)}" if len(groups) > 1 else ""
             yield (
-                f"{env}: up to {max(high.values()):.0%} of the actions sit on a bound{where}. A "
-                "Gaussian's entropy counts what the clip removes; distribution=squashed or beta "
-                "gives that of the actions themselves."
+                f"{env}: up to {max(high.values()):.0%} of the actions sit on a bound{where}. The "
+                "entropy shown is that of the Gaussian before it is clipped. For the entropy of "
+                "the actions themselves, use distribution=squashed or beta."
             )
 
 
@@ -163,7 +160,7 @@ def _few_seeds(analysis: Analysis) -> Iterator[str]:
     fewest = min((count for count in counts if count), default=ENOUGH_SEEDS)
     if fewest < ENOUGH_SEEDS:
         yield (
-            f"Too few seeds: with {fewest}, a failure that strikes one run in ten can go unseen. "
+            f"Too few seeds: with only {fewest}, a failure in one run of ten can go unseen. "
             f"Use {ENOUGH_SEEDS} or more."
         )
 
@@ -220,4 +217,7 @@ def _collapse(analysis: Analysis, curves: TrainingCurves, task: str) -> Iterator
     if count := sum(stalled.values()):
         most = max(stalled, key=lambda group: stalled[group])
         where = f", {stalled[most]} of them at {most.phrase}" if len(groups) > 1 else ""
-        yield f"{count} of {len(finals)} runs collapsed (no entropy, no progress){where}."
+        yield (
+            f"{count} of {len(finals)} runs collapsed{where}. Their policies were deterministic "
+            "half way through, and did not improve after that."
+        )

@@ -23,12 +23,12 @@ from ppo_jax.reporting.figures import aggregate, final, training
 from ppo_jax.reporting.figures.view import View
 from ppo_jax.reporting.latex import latex_table
 from ppo_jax.results.folder import PathLike
-from ppo_jax.results.load import Results
+from ppo_jax.results.load import Results, as_results
 from ppo_jax.results.outputs import remove_output, write_output
 from ppo_jax.results.plans import Config
+from ppo_jax.results.questions import Baseline, Question
 from ppo_jax.settings.values import show
 from ppo_jax.statistics.analysis import Analysis
-from ppo_jax.statistics.baselines import Given
 from ppo_jax.statistics.finalists import fresh_verdicts
 from ppo_jax.statistics.outside import Files
 
@@ -53,7 +53,7 @@ FIGURES: list[tuple[str, Callable[[View], Figure | None]]] = [
 
 def report(
     results: Results | PathLike,
-    baseline: Given = None,
+    baseline: Baseline = None,
     column: str | None = None,
     margin: float | None = None,
     lower_is_better: bool | None = None,
@@ -74,8 +74,8 @@ def report(
     Returns:
         The path of the report.
     """
-    results = results if isinstance(results, Results) else Results(results)
-    analysis = Analysis(results, baseline, column, margin, lower_is_better, outside)
+    question = Question.read(baseline, column, margin, lower_is_better)
+    analysis = Analysis(as_results(results), question, outside)
     return write_report(analysis, out)[0]
 
 
@@ -87,7 +87,7 @@ def write_report(analysis: Analysis, out: PathLike | None = None) -> tuple[Path,
 
     def write(name: str, content: bytes) -> Path:
         if (path := write_output(directory, name, content)) != directory / name:
-            warnings.append(f"{directory / name} is yours or was edited, so ours is {path.name}.")
+            warnings.append(f"{directory / name} is yours or was edited, so we wrote {path.name}.")
         return path
 
     figures = []

@@ -2,17 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 import pandas as pd
 
+from ppo_jax.results.questions import Question
 from ppo_jax.settings.values import show
 from ppo_jax.statistics.analysis import Analysis
+from ppo_jax.statistics.comparison import Comparison
 from ppo_jax.statistics.estimates import mean_interval
 from ppo_jax.statistics.finalists import fresh_verdicts
 from ppo_jax.statistics.groups import Group, describe
-from ppo_jax.statistics.scores import Score
 
 NAMED_AT_MOST = 4
 COLUMN_NAMES = {
@@ -31,7 +31,7 @@ COLUMN_NAMES = {
 
 
 def column_name(column: str) -> str:
-    threshold = Score(column).threshold
+    threshold = Question(column=column).threshold
     return COLUMN_NAMES.get(column, column) if threshold is None else f"Steps to {show(threshold)}"
 
 
@@ -64,12 +64,12 @@ def listing(names: Iterable[str]) -> str:
 def settings_table(analysis: Analysis) -> pd.DataFrame:
     """Text, one row a setting. Columns with nothing to say are left out."""
     rows = []
-    for group, row in zip(analysis.groups, analysis.table.to_dict("records"), strict=True):
+    for group in analysis.groups:
+        row, compared = analysis.summary(group), analysis.verdicts.get(group)
         scale = _scale(analysis, group.task)
         others = [f"{row[status]} {status}" for status in ("diverged", "unfinished") if row[status]]
         cut_off = f" ({row['cut_off']} with episodes cut off)" if row["cut_off"] else ""
         cut_off += f" ({row['never']} never got there)" if row.get("never") else ""
-        gap = row["difference"], row["difference_low"], row["difference_high"]
         rows.append(
             {
                 "Environment": row["env"],
@@ -83,9 +83,9 @@ def settings_table(analysis: Analysis) -> pd.DataFrame:
                 ),
                 "IQM": number(row["iqm"], scale),
                 "Entropy (bits)": number(row["entropy_bits"], 1),
-                "Difference [corrected t]": interval(*gap, scale=scale, sign="+"),
+                "Difference [corrected t]": _gap(analysis, group, compared) if compared else "",
                 "p": _p_value(row["p_adjusted"]),
-                "Verdict": _verdict(row),
+                "Verdict": _verdict(analysis, compared) if compared else row["verdict"],
             }
         )
     table = pd.DataFrame(rows)
@@ -108,7 +108,7 @@ def across_table(analysis: Analysis) -> pd.DataFrame:
 
 
 def headline(analysis: Analysis) -> str:
-    """The conclusion, in a sentence or two."""
+    """The conclusion, with one sentence for the tasks that share an outcome."""
     if not analysis.best:
         if any(group.count("diverged") for group in analysis.groups):
             return "Every run that has ended diverged."
@@ -122,35 +122,37 @@ def headline(analysis: Analysis) -> str:
         mean = f"{_top(analysis)} mean" if has_rivals else "mean"
         return f"{opening} The {mean} {_in_a_sentence(analysis.column)} is {listing(means)}."
     named = {describe(values) for values in analysis.baselines.values()}
-    baseline = named.pop() if len(named) == 1 else "each task's baseline"
-    better, worse = map(analysis.word, ("better", "worse"))
-    beats = "beats" if analysis.score.has_direction else "is higher than"
-    if all(row["seeds"] < 2 for row in analysis.verdicts.values()):
+    baseline = named.pop() if len(named) == 1 else "the baseline"
+    if all(row.seeds < 2 for row in analysis.verdicts.values()):
         return f"One seed cannot show whether any setting differs from {baseline}. Add seeds."
-    tasks: dict[str, list[str]] = defaultdict(list)
-    for task in dict.fromkeys(group.task for group in analysis.verdicts):
-        verdicts = {
-            row["verdict"] for group, row in analysis.verdicts.items() if group.task == task
-        }
-        leading = next(v for v in ("better", "worse", "unresolved", "equivalent") if v in verdicts)
-        tasks[leading].append(task)
-    winners = [group for group, row in analysis.verdicts.items() if row["verdict"] == "better"]
+    beats = "beats" if analysis.question.has_direction else "scores higher than"
+    winners = [group for group, row in analysis.verdicts.items() if row.verdict == "better"]
     tops = {group.task: group for group in sorted(winners, key=analysis.merit)}
     if len(analysis.by_task) == 1 and winners:
         (top,) = tops.values()
         return (
-            f"{top.phrase} {beats} {analysis.baseline_of[top].phrase} on {top.task}, "
-            f"by {_gap(analysis, top, analysis.verdicts[top])}."
+            f"{top.phrase} {beats} {analysis.baseline_of[top].phrase} on {top.task}. "
+            f"The difference is {_gap(analysis, top, analysis.verdicts[top])}."
         )
-    tasks["better"] = [f"{task} (most with {tops[task].label})" for task in tasks["better"]]
-    clauses = {
-        "better": f"a setting scores {better} on {{}}",
-        "worse": f"none is shown to score {better} on {{}}, and some score {worse}",
-        "unresolved": "the seeds so far show no difference on {}",
-        "equivalent": "every setting is equivalent on {}",
-    }
-    said = (text.format(listing(tasks[kind])) for kind, text in clauses.items() if tasks[kind])
-    return f"Against {baseline}, {'; '.join(said)}."
+    is_brief = len({top.label for top in tops.values()}) <= NAMED_AT_MOST
+    better, worse = map(analysis.word, ("better", "worse"))
+    tasks = defaultdict(list)  # by their outcome
+    for task in sorted(
+        dict.fromkeys(x.task for x in analysis.verdicts), key=lambda x: x not in tops
+    ):
+        verdicts = {row.verdict for x, row in analysis.verdicts.items() if x.task == task}
+        if "better" in verdicts:
+            outcome = f"{tops[task].phrase if is_brief else 'some setting'} {beats} {baseline}"
+        elif "worse" in verdicts:
+            outcome = (
+                f"at least one setting is {worse} than {baseline}, and none is clearly {better}"
+            )
+        elif "unresolved" in verdicts:
+            outcome = f"these seeds cannot tell whether any setting differs from {baseline}"
+        else:
+            outcome = f"every setting is equivalent to {baseline}"
+        tasks[outcome].append(task)
+    return " ".join(f"On {listing(own)}, {outcome}." for outcome, own in tasks.items())
 
 
 def findings(analysis: Analysis) -> list[str]:
@@ -161,27 +163,26 @@ def findings(analysis: Analysis) -> list[str]:
             continue
         text = f"{task}: the {_top(analysis)} mean is {_mean(analysis, top)}, at {top.phrase}."
         if alike:
-            text += f" It cannot be told from {listing(group.phrase for group in alike)}."
+            text += f" These seeds cannot tell it from {listing(x.phrase for x in alike)}."
         elif all(analysis.merit(group) > -math.inf for group in analysis.by_task[task]):
             text += f" Every other setting is {analysis.word('worse')}."
         said.append(text)
-    if not analysis.score.has_direction:
-        said.append("For better and worse, give --lower-is-better or --higher-is-better.")
+    if not analysis.question.has_direction:
+        said.append("To say which way is better, give --lower-is-better or --higher-is-better.")
     return [*_what_variants_are(analysis), *said, *confirmations(analysis)]
 
 
 def confirmations(analysis: Analysis) -> list[str]:
     return [
-        f"{group.task}, on {row['seeds']} fresh seeds: {group.phrase} against {baseline.phrase} "
-        f"is {_verdict({**row, 'verdict': analysis.word(row['verdict'])})}, "
-        f"with a difference of {_gap(analysis, group, row)}."
+        f"{group.task}, on {row.seeds} fresh seeds: {group.phrase} differs from {baseline.phrase} "
+        f"by {_gap(analysis, group, row)}. The verdict is {_verdict(analysis, row)}."
         for baseline, group, row in fresh_verdicts(analysis)
     ]
 
 
 def margins(analysis: Analysis) -> str:
     each = (f"{number(analysis.margin(task))} on {task}" for task in analysis.by_task)
-    return f"Equivalent means within a margin of {', '.join(each)}."
+    return f"Settings are equivalent if they differ by less than {', '.join(each)}."
 
 
 def _what_variants_are(analysis: Analysis) -> list[str]:
@@ -200,7 +201,7 @@ def _in_a_sentence(column: str) -> str:
 
 
 def _top(analysis: Analysis) -> str:
-    return "lowest" if analysis.score.sign < 0 else "highest"
+    return "lowest" if analysis.question.sign < 0 else "highest"
 
 
 def _scale(analysis: Analysis, task: str) -> float:
@@ -214,19 +215,17 @@ def _mean(analysis: Analysis, group: Group) -> str:
     return interval(*estimate, scale=_scale(analysis, group.task))
 
 
-def _gap(analysis: Analysis, group: Group, row: Mapping[str, Any]) -> str:
+def _gap(analysis: Analysis, group: Group, row: Comparison) -> str:
     scale = _scale(analysis, group.task)
-    return interval(row["difference"], row["low"], row["high"], scale=scale, sign="+")
+    return interval(row.difference, row.low, row.high, scale=scale, sign="+")
 
 
 def _p_value(value: float) -> str:
     return "" if math.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
-def _verdict(row: Mapping[Any, Any]) -> str:
-    details = [row["note"]] if row["note"] else []
-    is_bounded = math.isfinite(row.get("difference_low", row.get("low")))
-    if row["verdict"] == "unresolved" and row["seeds_needed"] and is_bounded:
-        needed = row["seeds_needed"]
+def _verdict(analysis: Analysis, row: Comparison) -> str:
+    word, details = analysis.word(row.verdict), [row.note] if row.note else []
+    if row.verdict == "unresolved" and (needed := row.seeds_needed) and math.isfinite(row.low):
         details.append("needs over 10,000 seeds" if needed > 10_000 else f"needs ~{needed} seeds")
-    return f"{row['verdict']} ({'; '.join(details)})" if details else row["verdict"]
+    return f"{word} ({'; '.join(details)})" if details else word

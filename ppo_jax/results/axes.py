@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from ppo_jax.format_1.data import upgrade_defaults
 from ppo_jax.results.plans import AT_STEP, CODE, INIT_FROM, NO_START, TRAINED, Config, Plan
@@ -40,14 +41,14 @@ def configs_of(plans: Sequence[Plan]) -> dict[str, Config]:
     return configs
 
 
-def joined(by_folder: Mapping[str, Sequence[Plan]]) -> dict[str, Config]:
+def joined(by_folder: Mapping[Path, Sequence[Plan]]) -> dict[str, Config]:
     """Of several folders. Where nothing else tells two configurations apart, their folder does."""
     configs: dict[str, Config] = {}
     folders: dict[str, str] = {}
     for folder, plans in by_folder.items():
         for key, config in configs_of(plans).items():
             configs.setdefault(key, config)
-            folders.setdefault(key, folder)
+            folders.setdefault(key, str(folder))
     usual = _usual(list(configs.values()))
     defaults = _defaults_of([plan for plans in by_folder.values() for plan in plans])
     for key, config in configs.items():

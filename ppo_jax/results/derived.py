@@ -5,7 +5,7 @@ import warnings
 from contextlib import suppress
 
 from ppo_jax.results.files import changing, digest, write_text
-from ppo_jax.results.folder import Folder
+from ppo_jax.results.folder import FORMAT_VERSION, Folder
 from ppo_jax.results.load import Results
 from ppo_jax.results.spreadsheets import as_csv
 
@@ -21,7 +21,14 @@ def write_derived_files(folder: Folder) -> Results:
                 kept = table.replace(table.with_stem(f"runs-{digest(table.read_bytes())}"))
                 warnings.warn(f"{results.unread[0]} It was moved to {kept}.", stacklevel=2)
         write_text(table, as_csv(runs))
-        write_text(folder.path / "manifest.json", json.dumps(results.manifest, indent=1))
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "axes": results.axes,
+            "columns": list(results.own_columns),
+            "trained_with": results.origins,
+            "plans": [plan.to_json() for plan in results.plans],
+        }
+        write_text(folder.path / "manifest.json", json.dumps(manifest, indent=1))
         # Otherwise we may just have replaced a fuller table from a shard that ended beside us.
         if folder.finished_files() == finished:
             return results

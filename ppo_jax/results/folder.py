@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ppo_jax.errors import DamagedFile, InputError
 from ppo_jax.format_1.data import upgrade_plan
-from ppo_jax.results.blocks import Block, BlockRecord
+from ppo_jax.results.blocks import CURVES, Block, BlockRecord
 from ppo_jax.results.copies import read_copy, write_copy
 from ppo_jax.results.files import (
     DIGEST,
@@ -55,14 +55,27 @@ class Contents:
 
     runs: dict[RunId, StoredRun] = field(default_factory=dict)
     damage: dict[Path, str] = field(default_factory=dict)
+    disagreements: int = 0  # runs that have other scores in another of the joined folders
 
     def status(self, run: RunId) -> str:
         return self.runs[run].outcome["status"] if run in self.runs else "unfinished"
 
 
+class History(NamedTuple):
+    """What a folder was asked for."""
+
+    plans: list[Plan]  # oldest first, and each set of runs once
+    question: Question  # the latest
+    last_asked: str  # as a plan's `created`
+
+
 @dataclass(frozen=True)
 class Folder:
     path: Path
+
+    @classmethod
+    def at(cls, path: PathLike) -> Folder:
+        return cls(Path(path).expanduser())
 
     @property
     def confirmation(self) -> Folder:
@@ -86,25 +99,28 @@ class Folder:
             (self.path / MARKER).exists() or self.has_plans() or self.finished_files()
         ):
             raise InputError(
-                f"{self.path} holds other files and is no results folder. Choose a new --out."
+                f"{self.path} holds other files and is not a results folder. Choose a new --out."
             )
 
-    def plans(self) -> list[Plan]:
-        """Every request made of this folder, oldest first."""
-        first: dict[str, Plan] = {}
-        for plan in self._every_plan():
-            first.setdefault(plan.id, plan)
-        return list(first.values())
-
-    def question(self) -> Question:
-        """What its runs were last asked to be judged by."""
-        plans = self._every_plan() if self.has_plans() else []
-        return next((plan.judging for plan in reversed(plans) if plan.judging), {})
-
-    def _every_plan(self) -> list[Plan]:
-        """The same runs may have been asked for again, with another question."""
+    def check_has_plans(self) -> None:
         if not self.has_plans():
-            raise InputError(f"{self.path} is no results folder: it has no plans.")
+            raise InputError(f"{self.path} is not a results folder: it has no plans.")
+
+    def plans(self) -> list[Plan]:
+        self.check_has_plans()
+        return self.history().plans
+
+    def history(self) -> History:
+        """Empty for a folder that has no plans yet."""
+        first: dict[str, Plan] = {}
+        question, last_asked = Question(), ""
+        # The same runs are stored again when they are asked for with another question.
+        for plan in self._read_plans() if self.has_plans() else []:
+            first.setdefault(plan.id, plan)
+            question, last_asked = plan.question or question, plan.created
+        return History(list(first.values()), question, last_asked)
+
+    def _read_plans(self) -> list[Plan]:
         version = 0
         with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):  # it is derived
             version = int(json.loads((self.path / "manifest.json").read_bytes())["format_version"])
@@ -126,8 +142,8 @@ class Folder:
         write_text(self.path / MARKER, "A results folder of ppo_jax.\n")
 
     def add_plans(self, plans: Iterable[Plan]) -> None:
-        earlier = self._every_plan() if self.has_plans() else []
-        stored = {plan.id for plan in earlier}
+        history = self.history()
+        stored = {plan.id for plan in history.plans}
         if not stored:
             self.mark()
         for plan in plans:
@@ -135,8 +151,8 @@ class Folder:
                 write_copy(self.path / "code", code)
             for name, policies in plan.policies.items():
                 write_policies(self.starts, name, policies)
-            is_latest = all(other.created < plan.created for other in earlier)
-            if plan.id not in stored or (is_latest and plan.judging not in ({}, self.question())):
+            asks_anew = plan.question not in (None, history.question)
+            if plan.id not in stored or (asks_anew and plan.created > history.last_asked):
                 write_sealed(
                     self.path / "plans", {"format_version": FORMAT_VERSION, **plan.to_json()}
                 )
@@ -233,3 +249,17 @@ class Folder:
                 f"{self.path} has format {version}, and this ppo_jax reads up to "
                 f"format {FORMAT_VERSION}. Upgrade ppo_jax."
             )
+
+
+def joined_contents(paths: Iterable[Path]) -> Contents:
+    """A run that several folders hold counts once, from the first in which it has ended."""
+    contents, *others = (Folder(path).contents(verify=(CURVES,)) for path in paths)
+    for other in others:
+        contents.damage |= other.damage
+        for run, stored in other.runs.items():
+            if contents.status(run) == "unfinished":
+                contents.runs[run] = stored
+            elif other.status(run) != "unfinished":
+                scores = {x.outcome.get("eval_return") for x in (stored, contents.runs[run])}
+                contents.disagreements += len(scores) > 1
+    return contents

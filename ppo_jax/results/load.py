@@ -3,7 +3,6 @@
 import json
 import math
 import warnings
-from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -15,25 +14,19 @@ import pandas as pd
 from ppo_jax.errors import InputError
 from ppo_jax.results.added import added_columns
 from ppo_jax.results.axes import axes_of, configs_of, joined
-from ppo_jax.results.blocks import CURVES, KEPT, WEIGHTS, BlockRecord
+from ppo_jax.results.blocks import KEPT, WEIGHTS, BlockRecord
 from ppo_jax.results.crafter import with_crafter_scores
-from ppo_jax.results.folder import FORMAT_VERSION, Contents, Folder, PathLike
+from ppo_jax.results.curves import read_curves
+from ppo_jax.results.folder import Folder, PathLike, joined_contents
 from ppo_jax.results.log import REPEATS
 from ppo_jax.results.origins import warnings_about
 from ppo_jax.results.plans import Config, RunId, runs_of
-from ppo_jax.results.questions import Question
+from ppo_jax.results.questions import SCORES
 from ppo_jax.results.stops import planned_steps, step_kept_for
 from ppo_jax.settings.values import is_spelling_of, show
 
-SCORES = [
-    "train_return",
-    "eval_return",
-    "eval_length",
-    "greedy_return",
-    "entropy_nats",
-    "entropy_bits",
-]
 DETAILS = ["max_entropy_nats", "random_return", "random_length", "cut_episodes", REPEATS]
+DIVERGENCE = ["diverged_at_update", "diverged_in"]
 
 
 class Results:
@@ -44,32 +37,37 @@ class Results:
         axes: The settings (and `variant`) that were swept within an environment.
         differences: The axes, and whatever else differs between variants.
         configs: The resolved settings of each configuration, by id.
-        plans: The requests that filled the folders, oldest first.
+        plans: The sweeps that filled the folders, oldest first.
         warnings: Damaged files, and runs from differing code or libraries.
     """
 
     def __init__(self, path: PathLike, *others: PathLike) -> None:
-        given = [Path(x).expanduser() for x in (path, *others)]
-        self.paths = list({x.resolve(): x for x in given}.values())
+        given = [Folder.at(x) for x in (path, *others)]
+        folders = {x.path.resolve(): x for x in given}.values()
+        for folder in folders:
+            folder.check_has_plans()
+        histories = {folder.path: folder.history() for folder in folders}
+        self._plans_by_path = {path: history.plans for path, history in histories.items()}
+        self.questions = [history.question for history in histories.values()]
+        self.paths = list(histories)
         self.path = self.paths[0]
-        plans = {str(x): Folder(x).plans() for x in self.paths}
-        self.plans = [plan for own in plans.values() for plan in own]
-        self.configs = joined(plans) if others else configs_of(self.plans)
+        self.plans = [plan for own in self._plans_by_path.values() for plan in own]
+        self.configs = joined(self._plans_by_path) if others else configs_of(self.plans)
         self.axes = axes_of(self.configs.values())
         self.differences = axes_of(self.configs.values(), across_variants=True)
         self.unread: list[str] = []  # why a runs.csv with added columns could not be read
-        self._ids, self._plans_by_path = runs_of(self.plans), plans
+        self._ids = runs_of(self.plans)
         self.plans.sort(key=lambda plan: plan.created)
-        self._contents, overlap = self._read_contents()
-        self.warnings = warnings_about(self._contents) + overlap
+        self._contents = joined_contents(self._oldest_first)
+        self.warnings = warnings_about(self._contents)
 
     @cached_property
     def runs(self) -> pd.DataFrame:
         """One row a run, with the columns of runs.csv. One that you add can be a score."""
-        runs = self._our_columns
+        runs = self.own_columns
         added = pd.DataFrame(index=runs.index)
         for path in self._oldest_first:
-            plans = self._plans_by_path[str(path)]
+            plans = self._plans_by_path[path]
             when = {run: plan.created for plan in reversed(plans) for run in plan.runs}
             planned = pd.Series([when.get(run) for run in self._ids]).dropna()
             own = runs.loc[planned.index]
@@ -79,11 +77,6 @@ class Results:
             except InputError as error:
                 self.unread.append(str(error))
         return runs.join(added)
-
-    @cached_property
-    def questions(self) -> list[Question]:
-        """What each folder was last asked to be judged by."""
-        return [Folder(path).question() for path in self.paths]
 
     @property
     def scores(self) -> list[str]:
@@ -123,17 +116,11 @@ class Results:
 
     @cached_property
     def _curves(self) -> pd.DataFrame:
-        rows_by_file = defaultdict(list)
-        for index, run in enumerate(self._ids):
-            if stored := self._contents.runs.get(run):
-                rows_by_file[stored.path].append((index, stored.row))
         try:
-            frames = [_curves_of(path, *np.array(rows).T) for path, rows in rows_by_file.items()]
+            points = read_curves(self._contents, self._ids)
         except FileNotFoundError:  # training has replaced a checkpoint since we loaded
-            self._contents = self._read_contents()[0]
+            self._contents = joined_contents(self._oldest_first)
             return self._curves
-        nothing = pd.DataFrame({"run": [], "step": []}, dtype=int)
-        points = pd.concat(frames or [nothing]).sort_values(["run", "step"], ignore_index=True)
         labels = self._labels.iloc[points["run"]].reset_index(drop=True)
         return pd.concat([points[["run"]], labels, points.drop(columns="run")], axis=1)
 
@@ -179,7 +166,7 @@ class Results:
             raise InputError(f"Run {run} has no {which}: it is {status}.")
         stored, prefix = self._contents.runs[self._ids[run]], f"{KEPT}{step}/" if step else WEIGHTS
         if not stored.path.exists():  # training has replaced a checkpoint since we loaded
-            stored = self._read_contents()[0].runs[self._ids[run]]
+            stored = joined_contents(self._oldest_first).runs[self._ids[run]]
         arrays = _arrays_of(stored.path, prefix, stored.record.saved)
         return {name.removeprefix(prefix): x[stored.row].copy() for name, x in arrays.items()}
 
@@ -189,37 +176,13 @@ class Results:
         records = {stored.path: stored.record for stored in self._contents.runs.values()}
         return list({json.dumps(x): x for r in records.values() for x in r.origins}.values())
 
-    @cached_property
-    def manifest(self) -> dict[str, Any]:
-        return {
-            "format_version": FORMAT_VERSION,
-            "axes": self.axes,
-            "columns": list(self._our_columns),
-            "trained_with": self.origins,
-            "plans": [plan.to_json() for plan in self.plans],
-        }
-
-    def _read_contents(self) -> tuple[Contents, list[str]]:
-        """A run that several folders hold counts once. Also gives a warning if they disagree."""
-        contents, *others = (Folder(path).contents(verify=(CURVES,)) for path in self._oldest_first)
-        differing = 0
-        for other in others:
-            contents.damage |= other.damage
-            for run, stored in other.runs.items():
-                if contents.status(run) == "unfinished":
-                    contents.runs[run] = stored
-                elif other.status(run) != "unfinished":
-                    scores = (x.outcome.get("eval_return") for x in (stored, contents.runs[run]))
-                    differing += len({*scores}) > 1
-        text = f"{differing} runs have other scores in another folder. The oldest folder counts."
-        return contents, [text] if differing else []
-
     @property
     def _oldest_first(self) -> list[Path]:
-        return sorted(self.paths, key=lambda path: self._plans_by_path[str(path)][0].created)
+        return sorted(self.paths, key=lambda path: self._plans_by_path[path][0].created)
 
     @cached_property
-    def _our_columns(self) -> pd.DataFrame:
+    def own_columns(self) -> pd.DataFrame:
+        # `runs`, without the columns that the user added.
         outcomes = self._outcomes
         scores = SCORES + ["cut_episodes"] * bool(outcomes["cut_episodes"].gt(0).any())
         columns = outcomes[["status", "steps"]], outcomes[scores].astype(float), self._metrics
@@ -242,15 +205,7 @@ class Results:
         not_started = {"status": "unfinished", "steps": 0}
         stored = self._contents.runs
         outcomes = [stored[run].outcome if run in stored else not_started for run in self._ids]
-        columns = [
-            "status",
-            "steps",
-            *SCORES,
-            *DETAILS,
-            "metrics",
-            "diverged_at_update",
-            "diverged_in",
-        ]
+        columns = ["status", "steps", *SCORES, *DETAILS, "metrics", *DIVERGENCE]
         frame = pd.DataFrame(outcomes, columns=columns)
         return frame.assign(entropy_bits=frame["entropy_nats"].astype(float) / math.log(2))
 
@@ -283,20 +238,11 @@ def load(path: PathLike, *others: PathLike) -> Results:
     return results
 
 
+def as_results(given: Results | PathLike) -> Results:
+    return given if isinstance(given, Results) else Results(given)
+
+
 @lru_cache(maxsize=1)
 def _arrays_of(path: Path, prefix: str, saved: float) -> dict[str, np.ndarray]:
     """The runs of a block are read one after another. `saved` tells a later file from this one."""
     return BlockRecord.read(path, (prefix,)).arrays
-
-
-def _curves_of(path: Path, runs: np.ndarray, rows: np.ndarray) -> pd.DataFrame:
-    record = BlockRecord.read(path, (CURVES,))
-    if not record.point_steps:
-        return pd.DataFrame({"run": [], "step": []}, dtype=int)
-    values = record.arrays[CURVES][rows]
-    frame = pd.DataFrame(values.reshape(-1, len(record.columns)), columns=record.columns)
-    frame = with_crafter_scores(frame, frame["episode_return"])
-    frame.insert(0, "step", np.tile(np.array(record.point_steps, np.int64), len(runs)))
-    frame.insert(0, "run", np.repeat(runs, len(record.point_steps)))
-    steps_taken = np.repeat([record.outcomes[row]["steps"] for row in rows], values.shape[1])
-    return frame[frame["step"] <= steps_taken]

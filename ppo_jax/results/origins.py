@@ -29,8 +29,11 @@ def version_warnings(contents: Contents, current: Iterable[dict[str, Any]] = ())
 
 
 def warnings_about(contents: Contents) -> list[str]:
-    damage = [f"{text} `ppo-jax resume` trains what it held." for text in contents.damage.values()]
-    return damage + version_warnings(contents)
+    said = [f"{text} `ppo-jax resume` trains its runs again." for text in contents.damage.values()]
+    said += version_warnings(contents)
+    if count := contents.disagreements:
+        said.append(f"{count} runs have other scores in another folder. The oldest folder counts.")
+    return said
 
 
 def _versions(origins: Iterable[dict[str, Any]]) -> list[tuple[str, str]]:

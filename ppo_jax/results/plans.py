@@ -1,4 +1,4 @@
-"""What was asked for: configurations, seeds and where they came from."""
+"""A plan is a sweep as a folder stores it, with every configuration and seed spelt out."""
 
 import json
 import math
@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ppo_jax.results.files import digest
+from ppo_jax.results.questions import Question
 from ppo_jax.settings.values import Value, show
 from ppo_jax.usercode.sources import INSTALLED, UNRECORDED
 
@@ -18,6 +19,7 @@ TRAINED = "trained."  # opens the name of a column for what an evaluated policy 
 INIT_FROM, AT_STEP, NO_START = "init_from", "at_step", "none"
 FIRST_FRESH_SEED = 2**31  # of a confirmation; above any seed that a sweep can have
 FIRST_ROUND_SEEDS, ROUND_GROWTH = 6, 1.6
+ROUND_KEYS = ("number", "request", "most_seeds")  # under which a Round is stored
 
 
 class RunId(NamedTuple):
@@ -44,7 +46,7 @@ class Round(NamedTuple):
     """One round of `--seeds auto`."""
 
     number: int  # from 0
-    request: str  # the same for all rounds of one command
+    sweep_id: str  # the same for all rounds of one sweep
     most_seeds: dict[str, int]  # by environment
 
     def sizes(self, env: str) -> list[int]:
@@ -163,7 +165,7 @@ class Config:
 
 @dataclass(frozen=True)
 class Plan:
-    """One request: every configuration with every seed of its environment."""
+    """A sweep, or one round of it: every configuration with every seed of its environment."""
 
     configs: list[Config]
     seeds: dict[str, range]  # by environment
@@ -172,13 +174,13 @@ class Plan:
     command: str  # reproduces the plan, given --out
     created: str  # ISO 8601, UTC
     origin: dict[str, Any]  # library versions and git commit
-    judging: dict[str, Any] = field(default_factory=dict)  # arguments for `verdicts`
+    question: Question | None = None  # None leaves the folder's question as it is
     round: Round | None = None
     own_seeds: dict[str, list[int]] = field(default_factory=dict)  # by configuration
-    # Until the plan is stored: the user's code by its digest, as `Loader.copies` gives it, and the
-    # Policies of each Start by its name.
-    copies: Mapping[str, Any] = field(default_factory=dict, compare=False)
-    policies: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    # The rest is what planning had at hand, and a plan that was read from a folder lacks it.
+    copies: Mapping[str, Any] = field(default_factory=dict, compare=False)  # of code, by digest
+    policies: Mapping[str, Any] = field(default_factory=dict, compare=False)  # by a Start's name
+    ppos: Mapping[str, Any] = field(default_factory=dict, compare=False)  # by configuration
 
     @cached_property
     def id(self) -> str:
@@ -189,9 +191,9 @@ class Plan:
         return digest(json.dumps([configs, seeds, *more]).encode())
 
     @property
-    def request(self) -> str:
-        """Equal for the plans of one command."""
-        return self.round.request if self.round else self.id
+    def sweep_id(self) -> str:
+        """Equal for the rounds of one sweep."""
+        return self.round.sweep_id if self.round else self.id
 
     @property
     def runs(self) -> list[RunId]:
@@ -211,9 +213,9 @@ class Plan:
             "command": self.command,
             "provenance": self.origin,
             "seeds": {env: [seeds.start, seeds.stop] for env, seeds in self.seeds.items()},
-            "judging": self.judging,
+            "judging": vars(self.question) if self.question else {},
             "own_seeds": self.own_seeds,
-            "round": self.round and self.round._asdict(),
+            "round": self.round and dict(zip(ROUND_KEYS, self.round, strict=True)),
             "roots": self.roots,
             "defaults": {scope: spell_infinity(values) for scope, values in self.defaults.items()},
             "configs": [config.to_json() for config in self.configs],
@@ -229,8 +231,8 @@ class Plan:
             command=stored["command"],
             created=stored["created"],
             origin=stored["provenance"],
-            round=Round(**stored["round"]) if stored.get("round") else None,
-            judging=stored.get("judging", {}),
+            round=Round(*map(stored["round"].get, ROUND_KEYS)) if stored.get("round") else None,
+            question=Question(**stored["judging"]) if stored.get("judging") else None,
             own_seeds=stored.get("own_seeds", {}),
         )
 
@@ -242,6 +244,11 @@ def runs_of(plans: Iterable[Plan]) -> list[RunId]:
         for config in plan.configs:
             seeds[config.id].update(plan.seeds_of(config))
     return [RunId(config, seed) for config, chosen in seeds.items() for seed in sorted(chosen)]
+
+
+def roots_of(plans: Sequence[Plan]) -> list[str]:
+    """Where the user's files were looked up, the latest plan's first."""
+    return [root for plan in reversed(plans) for root in plan.roots]
 
 
 def spell_infinity(values: Mapping[str, Value]) -> dict[str, Any]:

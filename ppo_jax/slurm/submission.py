@@ -3,6 +3,7 @@
 import re
 import time
 from dataclasses import asdict
+from pathlib import Path
 
 from ppo_jax.errors import InputError, RunError
 from ppo_jax.results.blocks import EVERYTHING
@@ -71,8 +72,9 @@ class Submission:
         return job
 
 
-def submit_next_round(folder: Folder, ended: Plan, following: Plan) -> str | None:
+def submit_next_round(path: Path, ended: Plan, following: Plan) -> str | None:
     """As the round before it was submitted. Returns the job's id, unless another task was first."""
+    folder = Folder(path)
     record = [x for x in queue.submissions(folder) if x["plan"] == ended.id][-1]
     submission = Submission(folder, following, sbatch.SlurmOptions(**record["options"]))
     return submission.submit() if submission.shards else None

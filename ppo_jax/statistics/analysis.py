@@ -4,23 +4,24 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ppo_jax.results.load import Results
-from ppo_jax.results.questions import completed
+from ppo_jax.results.questions import RETURNS, Baseline, Question
 from ppo_jax.settings.values import show
 from ppo_jax.statistics import estimates
 from ppo_jax.statistics.anchors import Anchor, anchors
-from ppo_jax.statistics.baselines import Given, choose_baselines, read_baseline
-from ppo_jax.statistics.comparison import Row, against_best, check_margin, judge
+from ppo_jax.statistics.baselines import choose_baselines, read_baseline
+from ppo_jax.statistics.comparison import Comparison, against_best, judge
 from ppo_jax.statistics.groups import Group, by_task, groups_of, with_outside
 from ppo_jax.statistics.looks import FIRST_SHARE, Look, looks_at
 from ppo_jax.statistics.outside import Files, read_outside
 from ppo_jax.statistics.prospects import DEFAULT_MARGIN_SHARE
-from ppo_jax.statistics.scores import RETURNS, Score
 
 WITHOUT_DIRECTION = {"better": "higher", "worse": "lower"}
 
@@ -34,29 +35,20 @@ class Analysis:
         by_task: The groups of each task. Settings are compared only within one.
         baselines: For each task, the values that make a group a baseline.
         baseline_of: The baseline of each group that has one.
-        question: What was asked, with the folders' own question where that left something open.
+        question: What was asked, completed by the question that the folders keep.
     """
 
     def __init__(
-        self,
-        results: Results,
-        baseline: Given = None,
-        column: str | None = None,
-        margin: float | None = None,
-        lower_is_better: bool | None = None,
-        outside: Files = None,
+        self, results: Results, question: Question | None = None, outside: Files = None
     ) -> None:
-        given = {"baseline": baseline, "column": column, "margin": margin}
-        asked = completed(given | {"lower_is_better": lower_is_better}, *results.questions)
-        check_margin(asked["margin"] or 0.0)
-        self.results, self.column, self._margin = results, asked["column"], asked["margin"]
-        self.score = Score(self.column, asked["lower_is_better"])
-        groups = groups_of(results, self.score)
+        question = (question or Question()).completed_by(*results.questions)
+        self.results, self.column = results, question.column
+        groups = groups_of(results, question)
         if outside:
             envs = dict.fromkeys(group.config.env for group in groups)
-            groups = with_outside(groups, read_outside(outside, self.column, envs), self.score)
-        named = read_baseline(asked["baseline"], groups)
-        self.question = asked | {"baseline": {k: show(v) for k, v in named.items()} or None}
+            groups = with_outside(groups, read_outside(outside, self.column, envs), self.column)
+        named = read_baseline(question.baseline, groups)
+        self.question = replace(question, baseline={k: show(v) for k, v in named.items()} or None)
         self.by_task = by_task(groups, named)
         with_task = {group.place: group for own in self.by_task.values() for group in own}
         self.groups = [with_task[group.place] for group in groups]
@@ -79,19 +71,20 @@ class Analysis:
         return float(np.nan_to_num([abs(x.mean(self.column)) for x in self.by_task[task]]).max())
 
     def margin(self, task: str) -> float:
-        return DEFAULT_MARGIN_SHARE * self.span(task) if self._margin is None else self._margin
+        given = self.question.margin
+        return DEFAULT_MARGIN_SHARE * self.span(task) if given is None else given
 
     def merit(self, group: Group) -> float:
         """More is better. Diverging never wins."""
-        mean = self.score.sign * group.mean(self.column)
+        mean = self.question.sign * group.mean(self.column)
         return -math.inf if group.has_only_diverged or math.isnan(mean) else mean
 
     def word(self, verdict: str) -> str:
-        return verdict if self.score.has_direction else WITHOUT_DIRECTION.get(verdict, verdict)
+        return verdict if self.question.has_direction else WITHOUT_DIRECTION.get(verdict, verdict)
 
     @cached_property
-    def verdicts(self) -> dict[Group, Row]:
-        """The row of `compare` for each group that is compared. They all share one 5% error."""
+    def verdicts(self) -> dict[Group, Comparison]:
+        """For each group that has a baseline. They all share one 5% error."""
         families = defaultdict(list)
         for group in self.groups:
             if (baseline := self.baseline_of.get(group, group)) is not group:
@@ -108,17 +101,17 @@ class Analysis:
     def best(self) -> dict[str, list[Group]]:
         """For each task, the best mean and then those that cannot be told from it."""
         beaten = {
-            group if row["verdict"] == "worse" else self.baseline_of[group]
+            group if row.verdict == "worse" else self.baseline_of[group]
             for group, row in self.verdicts.items()
-            if row["verdict"] in ("better", "worse")
+            if row.verdict in ("better", "worse")
         }
         best = {}
         for task, groups in self.by_task.items():
             if scored := self.ranked(groups):
-                scores = {place: group.scores(self.column) for place, group in enumerate(scored)}
-                shares = [self.verdicts[x]["look"].share for x in groups if x in self.verdicts]
+                scores = dict(enumerate(self.question.sign * x.scores(self.column) for x in scored))
+                shares = [self.verdicts[x].look.share for x in groups if x in self.verdicts]
                 families = len(self.by_task) * FIRST_SHARE / min(shares, default=FIRST_SHARE)
-                table = against_best(scores, 0, families, self.score.sign < 0)
+                table = against_best(scores, 0, families)
                 alike = itertools.compress(scored[1:], table["verdict"] != "worse")
                 best[task] = [scored[0], *(group for group in alike if group not in beaten)]
         return best
@@ -126,37 +119,33 @@ class Analysis:
     @cached_property
     def table(self) -> pd.DataFrame:
         """One row a group."""
-        rows = []
-        for group in self.groups:
-            scores, verdict = group.finished(self.column), self.verdicts.get(group, {})
-            mean, low, high = estimates.mean_interval(scores)
-            is_baseline = self.baseline_of.get(group) is group and bool(self.verdicts)
-            done = group.runs[group.runs["status"] == "done"]
-            rows.append(
-                {
-                    "env": group.env,
-                    "setting": group.label,
-                    **{x: group.count(x) for x in ("done", "diverged", "unfinished")},
-                    "mean": mean,
-                    "low": low,
-                    "high": high,
-                    "iqm": float(estimates.interquartile_mean(scores)),
-                    "entropy_bits": done["entropy_bits"].mean(),
-                    "difference": verdict.get("difference", math.nan),
-                    "difference_low": verdict.get("low", math.nan),
-                    "difference_high": verdict.get("high", math.nan),
-                    "p_adjusted": verdict.get("p_adjusted", math.nan),
-                    "verdict": "baseline" if is_baseline else self.word(verdict.get("verdict", "")),
-                    "seeds_needed": verdict.get("seeds_needed", 0),
-                    "note": verdict.get("note", ""),
-                    "cut_off": int((done["cut_episodes"] > 0).sum()),
-                    **(
-                        {} if self.score.threshold is None else {"never": group.runs["never"].sum()}
-                    ),
-                    **{name: group.config.values.get(name) for name in self.other_differences},
-                }
-            )
-        return pd.DataFrame(rows)
+        return pd.DataFrame(map(self.summary, self.groups))
+
+    def summary(self, group: Group) -> dict[str, Any]:
+        scores, done = group.finished(self.column), group.runs[group.runs["status"] == "done"]
+        mean, low, high = estimates.mean_interval(scores)
+        is_baseline = self.baseline_of.get(group) is group and bool(self.verdicts)
+        compared = self.verdicts.get(group, Comparison())
+        return {
+            "env": group.env,
+            "setting": group.label,
+            **{status: group.count(status) for status in ("done", "diverged", "unfinished")},
+            "mean": mean,
+            "low": low,
+            "high": high,
+            "iqm": float(estimates.interquartile_mean(scores)),
+            "entropy_bits": done["entropy_bits"].mean(),
+            "difference": compared.difference,
+            "difference_low": compared.low,
+            "difference_high": compared.high,
+            "p_adjusted": compared.p_adjusted,
+            "verdict": "baseline" if is_baseline else self.word(compared.verdict),
+            "seeds_needed": compared.seeds_needed,
+            "note": compared.note,
+            "cut_off": int((done["cut_episodes"] > 0).sum()),
+            **({} if self.question.threshold is None else {"never": group.runs["never"].sum()}),
+            **{name: group.config.values.get(name) for name in self.other_differences},
+        }
 
     @property
     def other_differences(self) -> list[str]:
@@ -193,24 +182,25 @@ class Analysis:
 
     def compare_with(
         self, baseline: Group, groups: Sequence[Group], families: int, looks: Mapping[Group, Look]
-    ) -> dict[Group, Row]:
+    ) -> dict[Group, Comparison]:
         """`families` such comparisons share the 5% error."""
         scores = {group: group.scores(self.column) for group in (baseline, *groups)}
-        margin, span = self.margin(baseline.task), self.span(baseline.task)
-        rows = judge(scores, baseline, looks, margin, families, self.score.sign < 0, span)
+        question = replace(self.question, margin=self.margin(baseline.task))
+        rows = judge(scores, baseline, looks, question, families, self.span(baseline.task))
         for group, row in rows.items():
             lost = [x for x in (group, baseline) if x.has_only_diverged]
             if lost:  # its score only stands in, so it can lose and do nothing else
                 loss = "" if len(lost) == 2 else "worse" if lost == [group] else "better"
-                row["verdict"] = loss if row["verdict"] == loss else "unresolved"
-                row["note"] = f"every run{'' if group in lost else ' of the baseline'} diverged"
-                row["seeds_needed"] = 0
-            elif row["verdict"] not in ("better", "worse") and _mostly_never(group, baseline):
+                row.verdict = loss if row.verdict == loss else "unresolved"
+                row.note = f"every run{'' if group in lost else ' of the baseline'} diverged"
+                row.seeds_needed = 0
+            elif row.verdict not in ("better", "worse") and _mostly_never(group, baseline):
                 # The budget stands in for their waits, which may differ by any amount beyond it.
-                row.update(verdict="unresolved", seeds_needed=0, note="most runs never got there")
+                row.verdict, row.seeds_needed = "unresolved", 0
+                row.note = "most runs never reached the threshold"
             if (times := group.repeats / baseline.repeats) != 1 and not math.isnan(times):
                 more = f"{times:.3g}x the baseline's steps of the environment for each action"
-                row["note"] = "; ".join(filter(None, [row["note"], more]))
+                row.note = "; ".join(filter(None, [row.note, more]))
         return rows
 
     def _pooled(self, groups: Sequence[Group]) -> estimates.Estimate:
@@ -222,7 +212,7 @@ class Analysis:
         if any(self.baseline_of.get(group, group) is group for group in groups):
             return None
         pairs = [
-            [self.score.sign * x.finished(self.column) for x in (group, self.baseline_of[group])]
+            [self.question.sign * x.finished(self.column) for x in (group, self.baseline_of[group])]
             for group in groups
         ]
         is_whole = all(len(scores) for pair in pairs for scores in pair)
@@ -250,7 +240,7 @@ def _mostly_never(*groups: Group) -> bool:
 
 def verdicts(
     results: Results,
-    baseline: Given = None,
+    baseline: Baseline = None,
     column: str | None = None,
     margin: float | None = None,
     lower_is_better: bool | None = None,
@@ -271,4 +261,5 @@ def verdicts(
     Returns:
         One row for each environment and setting.
     """
-    return Analysis(results, baseline, column, margin, lower_is_better, outside).table
+    question = Question.read(baseline, column, margin, lower_is_better)
+    return Analysis(results, question, outside).table

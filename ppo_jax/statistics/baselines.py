@@ -5,12 +5,11 @@ from typing import Any
 
 from ppo_jax.errors import InputError
 from ppo_jax.results.plans import CODE
+from ppo_jax.results.questions import Baseline
 from ppo_jax.settings.names import canonical_setting
 from ppo_jax.settings.values import is_spelling_of, show
 from ppo_jax.statistics.groups import Group, describe
 from ppo_jax.statistics.outside import METHOD, OURS
-
-Given = str | Mapping[str, Any] | None
 
 
 def choose_baselines(
@@ -82,7 +81,7 @@ def _is_alike(one: Group, other: Group, axis: str) -> bool:
     return axis == METHOD or None in values or values[0] == values[1]
 
 
-def read_baseline(given: Given, groups: Sequence[Group]) -> dict[str, Any]:
+def read_baseline(given: Baseline, groups: Sequence[Group]) -> dict[str, Any]:
     """`c_entropy=0.01`, several of those with commas between, or a bare value of the first axis."""
     axes = list(groups[0].values)
     if given is None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, fields
 from numbers import Integral
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ppo_jax.errors import InputError
+from ppo_jax.results.questions import Question
 from ppo_jax.statistics.differences import difference_of, read_scores
 from ppo_jax.statistics.estimates import ALPHA, t_quantile
 from ppo_jax.statistics.looks import Look
@@ -20,10 +22,27 @@ from ppo_jax.statistics.prospects import (
     seeds_to_rule_out_failures,
 )
 
-Row = dict[str, Any]  # COLUMNS, the Look, and whether `--seeds auto` would add seeds
 LEAST_CHANCE = 0.1  # of a verdict, for which `--seeds auto` goes on
-COLUMNS = ["difference", "low", "high", "p_adjusted", "verdict"]
-COLUMNS += ["seeds", "seeds_needed", "margin", "note"]
+
+
+@dataclass
+class Comparison:
+    """One setting against its baseline. All but the last two fields are columns of `compare`.
+
+    The defaults are those of a setting that was compared with nothing.
+    """
+
+    difference: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    p_adjusted: float = math.nan
+    verdict: str = ""
+    seeds: int = 0
+    seeds_needed: int = 0
+    margin: float = math.nan
+    note: str = ""
+    is_open: bool = False  # whether `--seeds auto` would add seeds
+    look: Look = field(default_factory=Look)
 
 
 def compare(
@@ -60,57 +79,49 @@ def compare(
     """
     if look is not None and (not isinstance(look, Integral) or look < 1):
         raise InputError(f"look counts from 1, and cannot be {look!r}.")
+    if margin is not None and not 0 <= margin < math.inf:
+        raise InputError(f"The margin must be finite and at least 0, not {margin}.")
     looks = dict.fromkeys(scores, Look() if look is None else Look.numbered(look))
-    rows = judge(scores, baseline, looks, margin, families, lower_is_better, span)
+    question = Question(margin=margin, lower_is_better=lower_is_better)
+    rows = judge(scores, baseline, looks, question, families, span)
     index = pd.Index(list(rows), name="setting", tupleize_cols=False)
-    return pd.DataFrame(list(rows.values()), index, COLUMNS)
+    columns = [column.name for column in fields(Comparison)[:-2]]
+    return pd.DataFrame([vars(row) for row in rows.values()], index, columns)
 
 
 def judge(
     scores: Mapping[Any, Any],
     baseline: Hashable | None,
     looks: Mapping[Any, Look],
-    margin: float | None,
-    families: float,
-    lower_is_better: bool,
-    span: float | None,
-) -> dict[Any, Row]:
-    """The rows of `compare`, where each setting has had its own looks."""
+    question: Question,
+    families: float = 1,
+    span: float | None = None,
+) -> dict[Any, Comparison]:
+    """As `compare`, where each setting has had its own looks."""
     series = read_scores(scores)
     baseline = next(iter(series)) if baseline is None else baseline
     if baseline not in series:
         raise InputError(f"The baseline {baseline!r} is not among {list(series)}.")
     reference = series.pop(baseline)
     size = abs(reference.finished.mean()) if len(reference.finished) else 0.0
-    margin = DEFAULT_MARGIN_SHARE * size if margin is None else margin
-    check_margin(margin)
+    margin = DEFAULT_MARGIN_SHARE * size if question.margin is None else question.margin
     span = size if span is None else span
 
     gaps = {key: difference_of(own, reference) for key, own in series.items()}
-    adjusted, levels = holm(
-        np.array([x.p_value / looks[k].share for k, x in gaps.items()]), families
-    )
+    p_values = np.array([gap.p_value / looks[key].share for key, gap in gaps.items()])
     return {
-        key: _row(Test(gap, level, looks[key], margin, max(span, gap.spread)), p, lower_is_better)
-        for (key, gap), p, level in zip(gaps.items(), adjusted, levels, strict=True)
+        key: _decide(Test(gap, level, looks[key], margin, max(span, gap.spread)), p, question.sign)
+        for (key, gap), p, level in zip(gaps.items(), *holm(p_values, families), strict=True)
     }
 
 
-def against_best(
-    scores: Mapping[Any, Any], best: Hashable, families: float = 1, lower_is_better: bool = False
-) -> pd.DataFrame:
-    """`compare`, with a baseline that was picked for having the best mean.
+def against_best(scores: Mapping[Any, Any], best: Hashable, families: float = 1) -> pd.DataFrame:
+    """`compare`, with a baseline that was picked for having the highest mean.
 
     Any pair might have come up, so all pairs count as tested. They share a tenth of the usual
     error, which keeps that of a whole report near 5%.
     """
-    families = 10 * families * len(scores) / 2
-    return compare(scores, best, families=families, lower_is_better=lower_is_better)
-
-
-def check_margin(margin: float) -> None:
-    if not 0 <= margin < math.inf:
-        raise InputError(f"The margin must be finite and at least 0, not {margin}.")
+    return compare(scores, best, families=10 * families * len(scores) / 2)
 
 
 def holm(p_values: np.ndarray, families: float = 1) -> tuple[np.ndarray, np.ndarray]:
@@ -123,7 +134,7 @@ def holm(p_values: np.ndarray, families: float = 1) -> tuple[np.ndarray, np.ndar
     return adjusted[back], ALPHA / factors[back]
 
 
-def _row(test: Test, p_value: float, lower_is_better: bool) -> Row:
+def _decide(test: Test, p_value: float, sign: int) -> Comparison:
     gap, margin = test.gap, test.margin
     level = test.level * test.look.share
     reach = float(t_quantile(gap.freedom + 1, level)) * gap.error if gap.seeds > 1 else math.inf
@@ -132,7 +143,7 @@ def _row(test: Test, p_value: float, lower_is_better: bool) -> Row:
     is_equivalent = is_within_margin and gap.seeds >= seeds_to_rule_out_failures(test)
     verdict, needed, notes = "unresolved", gap.seeds, [gap.note]
     if p_value < ALPHA:
-        verdict = "better" if (gap.mean > 0) != lower_is_better else "worse"
+        verdict = "better" if sign * gap.mean > 0 else "worse"
         notes += ["by less than the margin"] if is_equivalent else []
     elif is_equivalent:
         verdict = "equivalent"
@@ -147,5 +158,6 @@ def _row(test: Test, p_value: float, lower_is_better: bool) -> Row:
         is_open = False
         notes.append(f"a verdict within {test.look.most_seeds} seeds is unlikely")
     note = "; ".join(filter(None, notes))
-    cells = [gap.mean, low, high, p_value, verdict, gap.seeds, needed, margin, note]
-    return {**dict(zip(COLUMNS, cells, strict=True)), "is_open": is_open, "look": test.look}
+    return Comparison(
+        gap.mean, low, high, p_value, verdict, gap.seeds, needed, margin, note, is_open, test.look
+    )

@@ -11,12 +11,13 @@ import pandas as pd
 
 from ppo_jax.errors import InputError
 from ppo_jax.results.axes import env_label
-from ppo_jax.results.load import SCORES, Results
+from ppo_jax.results.load import Results
 from ppo_jax.results.log import REPEATS
 from ppo_jax.results.plans import Config
+from ppo_jax.results.questions import FINAL_RETURNS, RETURNS, SCORES, Question
 from ppo_jax.settings.values import is_number, show
 from ppo_jax.statistics.outside import METHOD, OURS
-from ppo_jax.statistics.scores import FINAL_RETURNS, RETURNS, Score
+from ppo_jax.statistics.scores import scores_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +77,11 @@ def describe(values: Mapping[str, Any]) -> str:
     )
 
 
-def groups_of(results: Results, score: Score) -> list[Group]:
+def groups_of(results: Results, question: Question) -> list[Group]:
     """In order of environment and then of value: numbers ascending, and the rest as first given."""
     envs = {key: env_label(config, results.axes) for key, config in results.configs.items()}
     tasks = {key: repr([envs[key], *config.env_changes]) for key, config in results.configs.items()}
-    runs = _with_diverged_scored(results, score, results.details["config"].map(tasks))
+    runs = _with_diverged_scored(results, question, results.details["config"].map(tasks))
     in_order = dict.fromkeys(config.id for plan in results.plans for config in plan.configs)
     places = {key: place for place, key in enumerate(in_order)}
     groups = []
@@ -117,7 +118,10 @@ def by_task(groups: Sequence[Group], compared: Collection[str]) -> dict[str, lis
         names = [x for x in names if len({group.config.values.get(x) for group in ours}) > 1]
         unchanged = [x for x in ours if not x.config.settings.keys() & {*names}]
         if len(ours) < len(own) and not unchanged:
-            raise InputError(f"It is unclear which {names[0]} of {env} the outside scores are for.")
+            raise InputError(
+                f"{env} was trained with several values of {names[0]}, so it is unclear which "
+                "of them the outside scores belong to."
+            )
         for group in own:
             values = (unchanged[0] if group.is_outside else group).config.values
             changes = describe({name: values.get(name) for name in names})
@@ -126,14 +130,14 @@ def by_task(groups: Sequence[Group], compared: Collection[str]) -> dict[str, lis
     return dict(tasks)
 
 
-def with_outside(groups: Sequence[Group], outside: pd.DataFrame, score: Score) -> list[Group]:
+def with_outside(groups: Sequence[Group], outside: pd.DataFrame, column: str) -> list[Group]:
     """Each environment's groups, and after them one for each method of the outside scores."""
     ours = [replace(group, values={**group.values, METHOD: OURS}) for group in groups]
     # No seed of theirs is anyone else's, so they are never paired.
     places = sum(len(group.runs) for group in groups) + np.arange(len(outside))
     runs = pd.DataFrame({"seed": -1 - places, "status": "done"}, places)
     runs = runs.reindex(columns=groups[0].runs.columns)
-    runs[score.column], runs["never"] = outside["score"].to_numpy(), False
+    runs[column], runs["never"] = outside["score"].to_numpy(), False
     theirs: list[Group] = []
     for like in {group.env: group for group in ours}.values():
         for method, rows in outside[outside["env"] == like.config.env].groupby(METHOD, sort=False):
@@ -146,18 +150,18 @@ def with_outside(groups: Sequence[Group], outside: pd.DataFrame, score: Score) -
     return sorted([*ours, *theirs], key=lambda group: envs.index(group.env))
 
 
-def _with_diverged_scored(results: Results, score: Score, tasks: pd.Series) -> pd.DataFrame:
+def _with_diverged_scored(results: Results, question: Question, tasks: pd.Series) -> pd.DataFrame:
     """A diverged run scores no better than the random policy, or than any run that finished."""
     runs = results.runs[["env", "seed", "status", *SCORES]].join(results.details)
-    runs[score.column], runs["never"] = score.of(results), False
+    runs[question.column], runs["never"] = scores_of(results, question), False
     runs[REPEATS] = _repeats(results)
-    if score.threshold is not None:
-        _limit_waits(runs, results, score.column, tasks)
+    if question.threshold is not None:
+        _limit_waits(runs, results, question.column, tasks)
     untrained = dict.fromkeys(RETURNS, runs["random_return"])
     untrained["eval_length"] = runs["random_length"]
-    signs = dict.fromkeys(FINAL_RETURNS, 1) | (
-        {score.column: score.sign} if score.has_direction else {}
-    )
+    signs = dict.fromkeys(FINAL_RETURNS, 1)
+    if question.has_direction:
+        signs[question.column] = question.sign
     for column, sign in signs.items():
         worst = (sign * runs[column]).groupby(tasks).transform("min")
         random = (sign * untrained.get(column, worst * math.nan)).replace([np.inf, -np.inf], np.nan)

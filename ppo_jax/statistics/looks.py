@@ -10,9 +10,7 @@ from ppo_jax.results.plans import Plan
 FIRST_SHARE = 0.7
 FEWEST_SEEDS = 3  # with fewer there can be no verdict, so looking costs nothing
 
-History = tuple[
-    tuple[int, Sequence[int]], ...
-]  # the place of each plan of a configuration, and its seeds
+Seeds = tuple[tuple[int, Sequence[int]], ...]  # a configuration's, by the place of each plan
 
 
 class Look(NamedTuple):
@@ -43,11 +41,11 @@ class Look(NamedTuple):
 def looks_at(
     plans: Sequence[Plan], pairs: Iterable[tuple[str, str]]
 ) -> dict[tuple[str, str], Look]:
-    """The latest look at each pair of configurations. Each request that adds seeds to it is one.
+    """The latest look at each pair of configurations. Each sweep that adds seeds to it is one.
 
     A pair that joins a folder which has had a look begins at the second.
     """
-    histories: dict[str, History] = defaultdict(tuple)
+    histories: dict[str, Seeds] = defaultdict(tuple)
     envs = {}
     for place, plan in enumerate(plans):
         for config in plan.configs:
@@ -60,15 +58,15 @@ def looks_at(
     looks = {}
     for pair, key in keys.items():
         added = [plans[place] for place in growth[key]]
-        requests = {plan.request for plan in added}
-        look = Look.numbered(len(requests | {plans[first].request}) if added else 1)
+        sweeps = {plan.sweep_id for plan in added}
+        look = Look.numbered(len(sweeps | {plans[first].sweep_id}) if added else 1)
         if added and (now := added[-1].round):
             look = look.in_round(now.sizes(envs[pair[0]]), now.number)
         looks[pair] = look
     return looks
 
 
-def _plans_that_added(*histories: History) -> list[int]:
+def _plans_that_added(*histories: Seeds) -> list[int]:
     seeds: list[set[int]] = [set(), set()]
     places, tested = [], 0
     for place in sorted({place for history in histories for place, _ in history}):

@@ -9,9 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from ppo_jax.errors import InputError, did_you_mean
+from ppo_jax.results.questions import FINAL_RETURNS
 from ppo_jax.results.spreadsheets import plain, read_sheet
 from ppo_jax.statistics.run_rows import check_one_row_a_run
-from ppo_jax.statistics.scores import FINAL_RETURNS
 
 METHOD, OURS = "method", "ppo_jax"  # the axis that such scores add, and our own runs' place on it
 ENVIRONMENT_NAMES = ("environment", "env", "env_id", "env_name", "task", "game")
@@ -40,9 +40,9 @@ def _rows(path: Path, column: str, envs: Collection[str]) -> list[tuple[str, str
     places.append(sheet.place(score_names) if score is None else score)
     env_place, method_place, score_place = (place or 0 for place in places)
     for number, row in sheet.rows.items():
-        for place in (place for place in (env_place, method_place, score_place) if not row[place]):
+        if empty := [x for x in (env_place, method_place, score_place) if not row[x]]:
             raise InputError(
-                f"{path}, row {number} has no {sheet.columns[place]}. Each row is one run, and "
+                f"{path}, row {number} has no {sheet.columns[empty[0]]}. Each row is one run, and "
                 "needs its environment, method and score."
             )
         if plain(row[method_place]) == OURS:

@@ -13,12 +13,13 @@ from ppo_jax.config.resolver import Resolver
 from ppo_jax.errors import InputError
 from ppo_jax.results.folder import Folder, PathLike
 from ppo_jax.results.load import Results
-from ppo_jax.results.plans import AT_STEP, NO_START, Config, Plan, Start
+from ppo_jax.results.plans import AT_STEP, NO_START, Config, Plan, Start, roots_of
 from ppo_jax.results.stops import step_kept_for
 from ppo_jax.settings.modes import in_modes
 from ppo_jax.settings.values import show
 from ppo_jax.sweeps import origins
-from ppo_jax.sweeps.planning import MAX_CONFIGS, MAX_RUNS, config_of, split_grid, unused_folder
+from ppo_jax.sweeps.grid import MAX_CONFIGS, MAX_RUNS, split_grid
+from ppo_jax.sweeps.planning import config_of, unused_folder
 from ppo_jax.sweeps.stored import stored_defaults
 from ppo_jax.sweeps.transfer import PolicyFolder
 
@@ -40,21 +41,22 @@ def plan_evaluation(
         raise InputError(f"The limit is {MAX_RUNS:,} runs and {MAX_CONFIGS:,} settings.")
 
     folder = Folder(results.path)
-    stored, resolvers = source.stored, dict[str, Resolver]()
-    configs, own_seeds = {}, {}
+    builder, resolvers = source.builder, dict[str, Resolver]()
+    configs, own_seeds, ppos = {}, {}, {}
     for trained in (results.configs[key] for key in seeds):
-        stored.check_unedited(trained)
+        builder.check_unedited(trained)
         if (code := repr(trained.code)) not in resolvers:
             defaults = stored_defaults(results.plans)
             resolvers[code] = Resolver(
-                PPO.settings(), "none", defaults, stored.loader, trained.code
+                PPO.settings(), "none", defaults, builder.loader, trained.code
             )
             resolvers[code].usage = next(iter(resolvers.values())).usage
         for values in itertools.product(*changes.values()):
-            with in_modes(stored.modes(trained)):
+            with in_modes(builder.modes(trained)):
                 point = dict(zip(changes, values, strict=True))
-                config = _scoring(trained, point, source, seeds[trained.id], resolvers[code])
-            configs[config.id], own_seeds[config.id] = config, seeds[trained.id]
+                config, ppo = _scoring(trained, point, source, seeds[trained.id], resolvers[code])
+            configs[config.id], ppos[config.id] = config, ppo
+            own_seeds[config.id] = seeds[trained.id]
     next(iter(resolvers.values())).usage.check(changes)
 
     words = [f"{name}={','.join(map(show, values))}" for name, values in listed.items()]
@@ -64,12 +66,13 @@ def plan_evaluation(
         seeds={config.env: range(0) for config in configs.values()},
         own_seeds=own_seeds,
         defaults={},
-        roots=[str(Path.cwd()), *(root for plan in reversed(results.plans) for root in plan.roots)],
+        roots=[str(Path.cwd()), *roots_of(results.plans)],
         command=shlex.join(["ppo-jax", "evaluate", str(results.path), *words]),
         created=origins.now(),
         origin=origins.of_plan(),
-        copies=copies | stored.loader.copies,
+        copies=copies | builder.loader.copies,
         policies=source.policies,
+        ppos=ppos,
     )
     return _checked_folder(out) if out else unused_folder(plan), plan
 
@@ -102,7 +105,7 @@ def _scoring(
     source: PolicyFolder,
     seeds: list[int],
     resolver: Resolver,
-) -> Config:
+) -> tuple[Config, PPO]:
     label = trained.start.label if trained.start else NO_START
     step, swept = step_kept_for(trained, point.pop(AT_STEP, None)), source.results.differences
     before = {name: trained.values.get(name, "none") for name in point if name in swept}
@@ -113,14 +116,14 @@ def _scoring(
         else trained.settings
     )
     resolved = resolver.resolve(trained.env, {**given, **point})
-    source.take(start, seeds, PPO.from_resolved(resolved))
+    source.take(start, seeds, ppo := PPO.from_resolved(resolved))
     config = config_of(resolved, trained.variant)
-    return replace(config, start=start, asked_steps=trained.asked_steps)
+    return replace(config, start=start, asked_steps=trained.asked_steps), ppo
 
 
 def _checked_folder(out: PathLike) -> Folder:
-    folder = Folder(Path(out).expanduser())
+    folder = Folder.at(out)
     folder.check_usable()
-    if folder.has_plans() and any(x.trains for plan in folder.plans() for x in plan.configs):
+    if any(x.trains for plan in folder.history().plans for x in plan.configs):
         raise InputError(f"{folder.path} holds runs that trained. Choose another --out.")
     return folder

@@ -33,17 +33,10 @@ def of_training(
 ) -> dict[str, Any]:
     """A change in `versions` is flagged; a change of device is only recorded."""
     files = {name: digest for name, cls in uncopied_classes.items() if (digest := file_digest(cls))}
-    package = (
-        SUITES[suite][1] if (suite := env.partition("/")[0]) in SUITES and ":" not in env else ""
-    )
-    return {
-        "versions": {
-            **_versions(),
-            **files,
-            **({package: metadata.version(package)} if package else {}),
-        },
-        "device": device.device_kind,
-    }
+    versions = _versions() | files
+    if (suite := env.partition("/")[0]) in SUITES and ":" not in env:
+        versions[SUITES[suite][1]] = metadata.version(SUITES[suite][1])
+    return {"versions": versions, "device": device.device_kind}
 
 
 @cache

@@ -8,33 +8,35 @@ from ppo_jax.results.files import digest
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import Results
 from ppo_jax.results.plans import Plan, Round
+from ppo_jax.results.questions import Question
 from ppo_jax.statistics.analysis import Analysis
 from ppo_jax.sweeps import origins
 
 
 def first_round(plan: Plan) -> Plan:
     """`plan` has the most seeds that each environment can get."""
-    request = digest(json.dumps([plan.id, plan.judging]).encode())
-    first = Round(0, request, {env: len(seeds) for env, seeds in plan.seeds.items()})
+    sweep_id = digest(json.dumps([plan.id, vars(plan.question or Question())]).encode())
+    first = Round(0, sweep_id, {env: len(seeds) for env, seeds in plan.seeds.items()})
     seeds = {env: own[: first.sizes(env)[0]] for env, own in plan.seeds.items()}
     return replace(plan, seeds=seeds, round=first)
 
 
 def next_rounds(results: Results, plans: Sequence[Plan]) -> list[Plan]:
-    """For each request among `plans` that has one, the later round that has runs to train."""
-    asked = {plan.request: plan for plan in _in_order(plans)}
-    stored = {plan.request: plan for plan in _in_order([*plans, *results.plans])}
+    """For each sweep among `plans` that has one, the later round that has runs to train."""
+    asked = {plan.sweep_id: plan for plan in _in_order(plans)}
+    stored = {plan.sweep_id: plan for plan in _in_order([*plans, *results.plans])}
     following = []
-    for request, plan in asked.items():
-        latest: Plan | None = stored[request]
+    for sweep_id, plan in asked.items():
+        latest: Plan | None = stored[sweep_id]
         while latest and results.has_finished(latest.runs):
             latest = round_after(results, latest)
-        following += [latest] if latest and latest.id != plan.id else []
+        if latest and latest.id != plan.id:
+            following.append(latest)
     return following
 
 
 def current_round(folder: Folder, plan: Plan) -> Plan:
-    """The round of the plan's request that has runs to train, or else the plan."""
+    """The round of the plan's sweep that has runs to train, or else the plan."""
     is_under_way = plan.round and folder.has_plans()
     return next(iter(next_rounds(Results(folder.path), [plan])), plan) if is_under_way else plan
 
@@ -46,14 +48,14 @@ def _in_order(plans: Sequence[Plan]) -> list[Plan]:
 def round_after(results: Results, plan: Plan) -> Plan | None:
     """None once no setting of the finished round `plan` needs more seeds."""
     assert plan.round
-    analysis, number = Analysis(results, **plan.judging), plan.round.number + 1
+    analysis, number = Analysis(results, plan.question), plan.round.number + 1
     training = {config.id for config in plan.configs}
     going_on = set()
     for group, row in analysis.verdicts.items():
         sizes = plan.round.sizes(group.config.env) if group.config.id in training else []
         # Until the rounds pass the seeds of an earlier command, they have not looked at it.
-        is_waiting = row["verdict"] == "unresolved" and [row["look"].most_seeds] != sizes[-1:]
-        if (row["is_open"] or is_waiting) and number < len(sizes):
+        is_waiting = row.verdict == "unresolved" and [row.look.most_seeds] != sizes[-1:]
+        if (row.is_open or is_waiting) and number < len(sizes):
             going_on |= {group.config.id, analysis.baseline_of[group].config.id}
     # A baseline may be from an earlier command.
     known = {config.id: config for config in plan.configs}

@@ -1,4 +1,4 @@
-"""Builds the PPO of a stored run, from the code and in the modes that it was planned with."""
+"""What a folder's plans fix for later commands: each run's PPO, its code and the defaults."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from ppo_jax.config.resolver import Resolver
 from ppo_jax.errors import InputError
 from ppo_jax.format_1.runs import Format1Loader, Format1Runs
 from ppo_jax.results.folder import Contents, Folder
-from ppo_jax.results.plans import Config, Plan
+from ppo_jax.results.plans import Config, Plan, roots_of
 from ppo_jax.settings.modes import in_modes
 from ppo_jax.settings.values import Value
 from ppo_jax.usercode.loader import Loader
@@ -18,22 +18,30 @@ from ppo_jax.usercode.sources import has_version
 
 
 class PPOBuilder:
-    """`plans` are those of the folder, and any that are about to join them."""
+    """Gives each configuration's PPO, from the code and in the modes that it was planned with.
+
+    `plans` are those of the folder, and any that are about to join them.
+    """
 
     def __init__(
         self, folder: Folder, plans: Sequence[Plan], contents: Contents | None = None
     ) -> None:
         self._format_1 = Format1Runs(folder, plans, contents)
         copies = {digest: code for plan in plans for digest, code in plan.copies.items()}
-        roots = [root for plan in reversed(plans) for root in plan.roots]
         self.loader = Format1Loader(
-            self._format_1, roots, lambda digest: copies.get(digest) or folder.code(digest)
+            self._format_1,
+            roots_of(plans),
+            lambda digest: copies.get(digest) or folder.code(digest),
         )
         self._resolver = Resolver(PPO.settings(), loader=self.loader)
+        self._ppos = {key: ppo for plan in plans for key, ppo in plan.ppos.items()}
 
     def ppo(self, config: Config) -> PPO:
-        with in_modes(self.modes(config)):
-            return PPO.from_fields(self._resolver.fields(config.env, config.settings, config.code))
+        if config.id not in self._ppos:
+            with in_modes(self.modes(config)):
+                fields = self._resolver.fields(config.env, config.settings, config.code)
+                self._ppos[config.id] = PPO.from_fields(fields)
+        return self._ppos[config.id]
 
     def modes(self, config: Config) -> dict[str, Value]:
         return self._format_1.modes(config)
@@ -55,7 +63,7 @@ class PPOBuilder:
 
 
 def loader_for(folder: Folder, plans: Sequence[Plan], roots: Sequence[str]) -> Loader:
-    """For a request that joins `plans` in the folder."""
+    """For a sweep that joins `plans` in the folder."""
     return Format1Loader(Format1Runs(folder, plans), roots, folder.code, first_planned(plans))
 
 
@@ -83,8 +91,10 @@ class StoredConfigs:
         self._stored = {config.id: config for plan in plans for config in plan.configs}
         self._shapes = {frozenset(config.settings) for config in self._stored.values()}
 
-    def __call__(self, config: Config, earlier: Mapping[str, Value]) -> Config:
-        for names in self._shapes if config.id not in self._stored else ():
+    def twin_of(self, config: Config, earlier: Mapping[str, Value]) -> Config:
+        if config.id in self._stored:
+            return config
+        for names in self._shapes:
             added = config.settings.keys() - names
             if all(name in earlier and config.settings[name] == earlier[name] for name in added):
                 kept = {k: v for k, v in config.settings.items() if k in names}

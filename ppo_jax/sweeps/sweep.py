@@ -9,17 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from ppo_jax.errors import InputError, did_you_mean
-from ppo_jax.settings.declare import Setting
+from ppo_jax.results.questions import Baseline, Question
 from ppo_jax.settings.names import canonical_setting
-from ppo_jax.settings.values import show
 
 MAX_FILE_BYTES = 2**20
 MAX_DEPTH = 16
 KEY_PART = r"""(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')"""
 LONG_KEY = re.compile(rf"(?m)^[ \t\[]*+(?:{KEY_PART}[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}")
-OPTIONS: tuple[str, ...] = ("env", "seeds", "first_seed", "samples", "preset", "max_seeds")
-JUDGING = ("baseline", "column", "margin", "lower_is_better")
-OPTIONS += JUDGING
+OPTIONS = ("env", "seeds", "first_seed", "samples", "preset", "max_seeds", *vars(Question()))
 TABLES = ("settings", "grid", "variants", "per_env")
 
 
@@ -55,7 +52,7 @@ class Sweep:
     samples: int = 16
     preset: str | None = "auto"
     max_seeds: int | None = None
-    baseline: str | Mapping[str, Any] | None = None
+    baseline: Baseline = None
     column: str | None = None
     margin: float | None = None
     lower_is_better: bool | None = None
@@ -73,21 +70,8 @@ class Sweep:
         return str(self.seeds).strip().lower() == "auto"
 
     @property
-    def judging(self) -> dict[str, Any]:
-        # Arguments for `verdicts`, in a form that a plan can store.
-        baseline, margin, direction = self.baseline, self.margin, self.lower_is_better
-        if isinstance(baseline, Mapping):
-            baseline = {name: show(value) for name, value in baseline.items()}
-        elif baseline is not None:
-            baseline = show(baseline)
-        return {
-            "baseline": baseline,
-            "column": None if self.column is None else Setting("column", str, "").read(self.column),
-            "margin": None if margin is None else Setting("margin", float, 0).read(margin),
-            "lower_is_better": None
-            if direction is None
-            else Setting("lower_is_better", bool, False).read(direction),
-        }
+    def question(self) -> Question:
+        return Question.read(self.baseline, self.column, self.margin, self.lower_is_better)
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], seeds: int = 1) -> Sweep:
@@ -129,12 +113,12 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError("its lists or tables are nested too deeply.") from None
     except tomllib.TOMLDecodeError as error:
         # Escaped, so that a curly quote or a non-breaking space can be seen.
-        place = re.search(r"line (\d+)", str(error))
-        line = f" in {text.split(chr(10))[int(place[1]) - 1][:200]!a}" if place else ""
-        hint = 'In TOML, text needs straight quotes ("100k") and a decimal needs a digit (0.01).'
-        if "Cannot" in str(error):
-            hint = 'Give each key once. Beside `network`, write "network.hidden" in quotes.'
-        raise InputError(f"{error}{line}. {hint}") from None
+        line = text.split("\n")[error.lineno - 1][:200]
+        raise InputError(
+            f'{error} in {line!a}. In TOML, text needs straight quotes ("100k"), a decimal needs a '
+            "digit (0.01), and each key comes once. Beside `network`, put "
+            '"network.hidden" in quotes.'
+        ) from None
     except InputError:
         raise
     except ValueError:  # Python's own limit on the digits of an integer

@@ -48,7 +48,7 @@ class PolicyFolder:
             self.runs[config][int(seed)] = run
         self._taken: dict[str, dict[int, Arrays]] = defaultdict(dict)
         self._shapes: dict[Any, dict[str, Any]] = {}
-        self.stored = PPOBuilder(Folder(results.path), results.plans)
+        self.builder = PPOBuilder(Folder(results.path), results.plans)
         self.copies: dict[str, Any] = {}  # of the code that the policies need, as in a Plan
 
     @property
@@ -65,9 +65,9 @@ class PolicyFolder:
         for name in _inherited_names(given):
             for reference, digest in stored.code_by_column.get(CODE + name, {}).items():
                 if not has_version(digest):
-                    self.stored.check_unedited(replace(stored, code={reference: digest}))
+                    self.builder.check_unedited(replace(stored, code={reference: digest}))
                 else:
-                    cls = self.stored.loader.stored(reference, digest)
+                    cls = self.builder.loader.stored(reference, digest)
                     self.copies[digest] = Folder(self.results.path).code(digest) or cls
                     found[reference] = cls, digest
         return found
@@ -115,7 +115,7 @@ class PolicyFolder:
 
 
 class StartFinder:
-    """Reads the `init_from` of one request."""
+    """Reads the `init_from` of one sweep."""
 
     def __init__(self, roots: Sequence[str], out: Path | None) -> None:
         self._roots, self._out = roots, out

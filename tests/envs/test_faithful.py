@@ -16,12 +16,12 @@ from pytest import approx
 
 import ppo_jax
 from ppo_jax import InputError
-from ppo_jax.execution.job import Job
+from ppo_jax.execution.job import make_job
 from ppo_jax.execution.programs import leaves_of
-from ppo_jax.execution.runner import job_for_sweep
 from ppo_jax.speed import resets
+from ppo_jax.sweeps.shards import Shard
 from tests import probes
-from tests.helpers import fit, make, run, sweep, words
+from tests.helpers import fit, job_for, make, run, sweep, words
 
 KEY = jax.random.key(0)
 
@@ -235,9 +235,9 @@ def test_a_subclass_or_an_object_keeps_the_preset():
 
 
 def test_bfloat16_is_refused_on_a_card_that_lacks_it(tmp_path, monkeypatch):
-    job = job_for_sweep(sweep(precision="bfloat16"), tmp_path / "a", "cpu", None)
+    job = job_for(sweep(precision="bfloat16"), tmp_path / "a")
     card = SimpleNamespace(platform="cpu", device_kind="Tesla T4", compute_capability="7.5")
     monkeypatch.setattr(jax, "local_devices", lambda backend: [card])
     with pytest.raises(InputError, match="Tesla T4"):
-        Job(job.folder, job.plans, "auto", job.shard)
+        make_job(job.folder, job.plans, "auto", Shard())
     assert not job.folder.path.exists()

@@ -19,7 +19,7 @@ import ppo_jax
 from ppo_jax.errors import DamagedFile, RunError
 from ppo_jax.execution import programs, trainer
 from ppo_jax.execution.devices import Hardware
-from ppo_jax.execution.runner import execute, job_for_sweep
+from ppo_jax.execution.runner import execute
 from ppo_jax.results.blocks import EVERYTHING, BlockRecord
 from tests import probes
 from tests.helpers import (
@@ -27,6 +27,7 @@ from tests.helpers import (
     assert_same_results,
     finish,
     flat,
+    job_for,
     python,
     start,
     stop_after_chunks,
@@ -98,7 +99,7 @@ def test_keyboard_interrupt_saves_and_propagates(undisturbed, tmp_path):
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with pytest.raises(KeyboardInterrupt):
-        execute(job_for_sweep(LONG, tmp_path, "auto", None), False, None, [press])
+        execute(job_for(LONG, tmp_path), False, None, [press])
     assert 0 < ppo_jax.load(tmp_path).runs["steps"].sum() < 6 * STEPS
     assert_same_results(ppo_jax.run(LONG, tmp_path, progress=False), undisturbed)
 
@@ -120,14 +121,14 @@ def test_checkpoints_hold_the_state_of_every_part(env, settings, tmp_path):
 
 def test_blocks_that_had_not_started_keep_their_layout(tmp_path):
     many = sweep(seeds=37, total_steps=128)
-    job = job_for_sweep(many, tmp_path, "auto", None)
+    job = job_for(many, tmp_path)
     stop = threading.Event()
     stop.set()
     execute(job, False, stop)
     job.folder.save_finished(
         BlockRecord(job.blocks[0], 2, [{"status": "done"}] * 37, [], [], [], 0)
     )
-    assert job_for_sweep(many, tmp_path, "auto", None).blocks == job.blocks[1:]
+    assert job_for(many, tmp_path).blocks == job.blocks[1:]
 
 
 def flip_a_bit(path, at):
@@ -177,7 +178,7 @@ def test_a_damaged_plan_gets_a_message_and_loses_no_run(trained, tmp_path, cli):
     outcome = cli("status", folder)
     assert outcome.code == 1 and "Delete it and repeat the command" in outcome.err
     plan.unlink()
-    assert not job_for_sweep(sweep({"c_entropy": [0, 0.01]}), folder, "auto", None).blocks
+    assert not job_for(sweep({"c_entropy": [0, 0.01]}), folder).blocks
 
 
 def test_a_full_disk_gets_a_message_and_loses_nothing(undisturbed, tmp_path, monkeypatch):

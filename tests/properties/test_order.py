@@ -14,6 +14,7 @@ import ppo_jax
 from ppo_jax.reporting.latex import latex_table
 from ppo_jax.results.derived import write_derived_files
 from ppo_jax.results.folder import Folder
+from ppo_jax.results.questions import Question
 from ppo_jax.statistics.analysis import Analysis
 from ppo_jax.sweeps.planning import make_plan
 from tests import synthetic
@@ -59,7 +60,7 @@ def test_neither_the_order_of_axes_nor_the_command_matters(cli, names, column, l
         other = write("b", {x: AXES[x] for x in data.draw(st.permutations(names))})
         pd.testing.assert_frame_equal(verdicts(asked), verdicts(other, **question))
         assert cli("export", "a", "--to", "latex").code == 0
-        assert Path("a/table.tex").read_text() == latex_table(Analysis(asked, **question))
+        assert Path("a/table.tex").read_text() == latex_table(Analysis(asked, Question(**question)))
 
 
 @examples(2)

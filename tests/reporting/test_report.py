@@ -45,8 +45,8 @@ def test_the_answer_to_an_ablation(tmp_path, cli):
         "c_entropy=0.01",
         "c_entropy=0.1",
     }
-    assert Analysis(results, "c_entropy=.01").table["verdict"][2] == "equivalent"
-    assert Analysis(results, column="greedy_return").table["verdict"][3] == "better"
+    assert ppo_jax.verdicts(results, "c_entropy=.01")["verdict"][2] == "equivalent"
+    assert ppo_jax.verdicts(results, column="greedy_return")["verdict"][3] == "better"
 
     outcome = cli("report", "a")
     assert outcome.code == 0 and "beats c_entropy=0 on CartPole-v1" in outcome.out
@@ -91,8 +91,8 @@ def test_crossed_settings_meet_the_baseline_at_their_own_other_values(tmp_path):
         tmp_path, grid, lambda x, seed: 1000 * x["learning_rate"] + seed % 10, 50
     )
     assert Analysis(results).table["verdict"].tolist() == ["baseline"] * 2 + ["equivalent"] * 2
-    whole = Analysis(results, "c_entropy=0, learning-rate=0.1")
-    assert whole.table["verdict"].tolist() == ["baseline", "better", "equivalent", "better"]
+    whole = ppo_jax.verdicts(results, "c_entropy=0, learning-rate=0.1")
+    assert whole["verdict"].tolist() == ["baseline", "better", "equivalent", "better"]
     image = ppo_jax.plots.heat_map(results).axes[0].images[0]
     assert image.get_array().tolist() == [[104.5, 104.5], [204.5, 204.5]]
 
@@ -159,7 +159,7 @@ def test_plots_are_figures_with_a_place_for_zero(tmp_path):
 def test_confirm_trains_fresh_seeds_and_never_pools_them(trained, tmp_path, cli):
     folder = shutil.copytree(trained.path, tmp_path / "a")
     outcome = cli("confirm", folder, "--seeds", 3, "--no-report")
-    assert outcome.out.startswith("CartPole-v1, on 3 fresh seeds: c_entropy=0.01 against c_ent")
+    assert outcome.out.startswith("CartPole-v1, on 3 fresh seeds: c_entropy=0.01 differs from")
     fresh = ppo_jax.load(folder / "confirm").runs
     assert len(fresh) == 6 and fresh["seed"].min() == 2**31
     assert not {*fresh["entropy_nats"]} & {*trained.runs["entropy_nats"]}

@@ -12,11 +12,10 @@ import pytest
 
 import ppo_jax
 from ppo_jax.errors import DamagedFile
-from ppo_jax.execution.runner import job_for_sweep
 from ppo_jax.results.files import read_arrays
 from ppo_jax.results.folder import Folder
 from ppo_jax.sweeps.planning import make_plan
-from tests.helpers import ROOT, flat, sweep
+from tests.helpers import ROOT, flat, job_for, sweep
 
 FIXTURE = ROOT / "tests/fixtures/format-1"
 
@@ -89,7 +88,7 @@ def test_runs_of_format_1_end_as_they_would_have_and_keep_their_meaning(project)
 
 def test_the_same_command_finds_runs_of_format_1_unless_they_ran_something_else(project):
     def to_train(env):
-        job = job_for_sweep(sweep(seeds=1, env=env, loss="own.py:Plain"), "results", "auto", None)
+        job = job_for(sweep(seeds=1, env=env, loss="own.py:Plain"), "results")
         return len(job.runs_to_train)
 
     assert (to_train("own.py:Dial"), to_train("own.py:Shifted")) == (0, 1)
@@ -146,4 +145,4 @@ def test_format_2_with_many_parts_resumes_to_its_scores_and_grows(tmp_path, monk
     resumed = ppo_jax.resume("results", progress=False)
     pd.testing.assert_frame_equal(resumed.runs, pd.read_csv("finished.csv"), rtol=1e-4)
     for grown in sweeps(seeds=3):
-        assert [x.seed for x in job_for_sweep(grown, "results", "auto", None).runs_to_train] == [2]
+        assert [x.seed for x in job_for(grown, "results").runs_to_train] == [2]

@@ -7,8 +7,8 @@ import pytest
 from pytest import approx
 
 import ppo_jax
-from ppo_jax.execution import runner
-from ppo_jax.execution.runner import in_rounds, job_for_folder, job_for_sweep
+from ppo_jax.execution.runner import Runner
+from ppo_jax.results.plans import runs_of
 from ppo_jax.statistics.analysis import Analysis
 from ppo_jax.statistics.looks import Look
 from tests import simulations, synthetic
@@ -30,11 +30,14 @@ def auto(values, most=60, **more):
 
 
 def made_up(score):
-    def train(job):
-        job.folder.add_plans(job.plans)
-        return synthetic.fill(job.folder, score)
+    """As `ppo_jax.run`, with these scores in place of training."""
 
-    return train
+    class MadeUp(Runner):
+        def train(self, folder, *plans):
+            folder.add_plans(plans)
+            return synthetic.fill(folder, score)
+
+    return lambda sweep, out: MadeUp().run(sweep, out).results
 
 
 def seeds_of(results):
@@ -62,7 +65,7 @@ def test_a_folder_counts_the_looks_at_each_comparison(tmp_path, cli):
 
     def looks(values, seeds):
         analysis = Analysis(synthetic.write(tmp_path / "a", {"c_entropy": values}, score, seeds))
-        return [row["look"].number for row in analysis.verdicts.values()]
+        return [row.look.number for row in analysis.verdicts.values()]
 
     assert looks([0, 0.1], 2) == looks([0, 0.1], 5) == looks([0, 0.1], 4) == [1]
     assert looks([0], 10) == [1]  # no pair has grown
@@ -77,7 +80,7 @@ def test_a_folder_counts_the_looks_at_each_comparison(tmp_path, cli):
 
 def test_each_setting_stops_at_its_verdict_and_the_baseline_with_the_last(tmp_path):
     train = made_up(noisy({0: 0, 0.01: 100, 0.1: 0, 1: -100}, spread=4))
-    results = in_rounds(job_for_sweep(auto([0, 0.01, 0.1, 1]), tmp_path, "cpu", None), train)
+    results = train(auto([0, 0.01, 0.1, 1]), tmp_path)
     assert ppo_jax.verdicts(results)["verdict"].tolist() == [
         "baseline",
         "better",
@@ -85,31 +88,30 @@ def test_each_setting_stops_at_its_verdict_and_the_baseline_with_the_last(tmp_pa
         "worse",
     ]
     assert seeds_of(results) == [38, 7, 38, 7]
-    again = job_for_sweep(auto([0, 0.01, 0.1, 1]), tmp_path, "cpu", None)
-    assert len(in_rounds(again, train).plans) == len(results.plans)
+    assert len(train(auto([0, 0.01, 0.1, 1]), tmp_path).plans) == len(results.plans)
 
 
 def test_a_hopeless_comparison_stops_and_a_higher_limit_goes_on(tmp_path):
     train = made_up(lambda settings, seed: 200 + 400 * (seed % 2 - 0.5) * settings["c_entropy"])
-    results = in_rounds(job_for_sweep(auto([0, 1]), tmp_path, "cpu", None), train)
+    results = train(auto([0, 1]), tmp_path)
     assert seeds_of(results)[0] < 60 and "unlikely" in ppo_jax.verdicts(results)["note"][1]
-    more = in_rounds(job_for_sweep(auto([0, 1], 100, margin=100), tmp_path, "cpu", None), train)
+    more = train(auto([0, 1], 100, margin=100), tmp_path)
     assert ppo_jax.verdicts(more, margin=100)["verdict"][1] == "equivalent"
 
 
 def test_rounds_follow_fixed_seeds_and_the_score_that_was_asked_for(tmp_path):
     train = made_up(noisy({0: 0, 1: 0}, spread=4))
-    train(job_for_sweep(sweep({"c_entropy": [0, 1]}, 20), tmp_path, "cpu", None))
+    train(sweep({"c_entropy": [0, 1]}, 20), tmp_path)
     asked = auto([0, 1], column="greedy_return")
-    results = in_rounds(job_for_sweep(asked, tmp_path, "cpu", None), train)
+    results = train(asked, tmp_path)
     assert ppo_jax.verdicts(results, column="greedy_return")["verdict"][1] == "equivalent"
-    assert not job_for_folder(tmp_path, "cpu", None).runs_to_train
+    assert results.has_finished(runs_of(results.plans))
 
 
 def test_a_baseline_from_an_earlier_command_grows_with_the_rounds(tmp_path):
     train = made_up(noisy({0: 0, 1: 0}, spread=4))
-    train(job_for_sweep(sweep({"c_entropy": [0]}, 5), tmp_path, "cpu", None))
-    results = in_rounds(job_for_sweep(auto([1]), tmp_path, "cpu", None), train)
+    train(sweep({"c_entropy": [0]}, 5), tmp_path)
+    results = train(auto([1]), tmp_path)
     assert ppo_jax.verdicts(results)["verdict"][1] == "equivalent"
     assert len({*seeds_of(results)}) == 1
 
@@ -120,7 +122,7 @@ def test_interrupted_rounds_resume_to_the_same_runs(tmp_path, monkeypatch):
     whole = run(auto([0, 0.01], 9), tmp_path / "a")
     assert seeds_of(whole) == [9, 9] and len(whole.plans) == 2
     stop_after_chunks(auto([0, 0.01], 9), tmp_path / "b", 1)
-    assert_same_results(runner.resume(tmp_path / "b", progress=False), whole)
+    assert_same_results(ppo_jax.resume(tmp_path / "b", progress=False), whole)
 
 
 @pytest.mark.parametrize(

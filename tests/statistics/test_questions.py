@@ -18,6 +18,7 @@ from ppo_jax.results.blocks import CURVES, BlockRecord
 from ppo_jax.results.crafter import with_crafter_scores
 from ppo_jax.results.derived import write_derived_files
 from ppo_jax.results.folder import Folder
+from ppo_jax.results.questions import Question
 from ppo_jax.statistics import estimates
 from ppo_jax.statistics.analysis import Analysis
 from ppo_jax.statistics.finalists import finalists
@@ -51,7 +52,7 @@ def with_curves(results, columns, values):
 
 def test_a_folder_keeps_its_question_until_another_is_given(tmp_path):
     def asked(results, **given):
-        return Analysis(results, **given).question
+        return vars(Analysis(results, Question(**given)).question)
 
     question = {"baseline": {"c_entropy": "0.1"}, "column": "area", "margin": 7}
     ask(tmp_path / "a")
@@ -76,7 +77,8 @@ def test_a_changed_task_is_a_task_of_its_own(tmp_path):
     assert analysis.table["verdict"].tolist() == ["baseline", "worse", "baseline", "better"]
     assert [x[0].values["learning_rate"] for x in analysis.best.values()] == [0.001, 0.005]
     assert [*map(analysis.margin, analysis.by_task)] == approx([6, 60], rel=0.01)
-    assert "better on Pendulum-v1 (env.max_steps_in_episode=200)" in headline(analysis)
+    assert headline(analysis).startswith("On Pendulum-v1 (env.max_steps_in_episode=200), (env")
+    assert "learning_rate=0.005) beats learning_rate=0.001." in headline(analysis)
     assert len(finalists(analysis)) == 4
     across = ppo_jax.verdicts(results, "env.max_steps_in_episode=20")
     assert across["verdict"].tolist() == ["baseline", "baseline", "worse", "worse"]

@@ -17,7 +17,7 @@ import ppo_jax
 from ppo_jax import machine
 from ppo_jax.execution.devices import find_hardware
 from ppo_jax.execution.layout import choose_width
-from ppo_jax.execution.runner import execute, job_for_sweep
+from ppo_jax.execution.runner import execute
 from ppo_jax.results.blocks import EVERYTHING, BlockRecord
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.plans import Config
@@ -25,7 +25,19 @@ from ppo_jax.settings.declare import settings_of
 from ppo_jax.sweeps import origins
 from ppo_jax.sweeps.planning import make_plan
 from tests import probes
-from tests.helpers import ROOT, finish, fit, flat, make, run, start, stop_after_chunks, sweep, words
+from tests.helpers import (
+    ROOT,
+    finish,
+    fit,
+    flat,
+    job_for,
+    make,
+    run,
+    start,
+    stop_after_chunks,
+    sweep,
+    words,
+)
 
 COLUMNS = (
     "status steps train_return eval_return eval_length greedy_return entropy_nats entropy_bits"
@@ -126,7 +138,7 @@ def test_a_diverged_run_is_marked_and_harms_no_other(tmp_path):
 def test_growing_trains_only_what_is_missing_and_keeps_settings_apart(trained, tmp_path):
     folder = shutil.copytree(trained.path, tmp_path / "a")
     more = sweep({"c_entropy": [0, 0.01, 0.1]}, 4)
-    assert len(job_for_sweep(more, folder, "auto", None).runs_to_train) == 6
+    assert len(job_for(more, folder).runs_to_train) == 6
     grown = run(more, folder).runs
     old = grown[(grown["seed"] < 3) & (grown["c_entropy"] < 0.1)].reset_index(drop=True)
     pd.testing.assert_frame_equal(old, trained.runs, check_exact=True)
@@ -225,7 +237,7 @@ def test_blas_has_one_thread_during_a_sweep_and_its_own_afterwards(tmp_path):
 
     if not threads():
         pytest.skip("This BLAS has no threads to set.")
-    job, during = job_for_sweep(sweep({"c_entropy": [0, 0.01]}), tmp_path, "cpu", None), set()
+    job, during = job_for(sweep({"c_entropy": [0, 0.01]}), tmp_path), set()
     with threadpool_limits(2, "blas"):
         execute(job, progress=False, listeners=[lambda _: during.update(threads())])
         assert (during, threads()) == ({1}, {2})

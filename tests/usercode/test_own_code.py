@@ -16,10 +16,10 @@ from gymnax.wrappers.purerl import StickyActionWrapper
 
 import ppo_jax
 from ppo_jax.errors import DamagedFile
-from ppo_jax.execution.runner import job_for_folder, job_for_sweep
 from ppo_jax.results.blocks import EVERYTHING, BlockRecord
 from ppo_jax.results.folder import Folder
 from ppo_jax.sweeps.planning import make_plan, plan_sweep
+from ppo_jax.sweeps.stored import PPOBuilder
 from ppo_jax.usercode.fingerprint import fingerprint
 from ppo_jax.usercode.loader import Loader
 from tests import probes
@@ -28,6 +28,7 @@ from tests.helpers import (
     TINY,
     assert_same_results,
     finish,
+    job_for,
     run,
     start,
     stop_after_chunks,
@@ -292,7 +293,7 @@ def test_jaxs_modes_are_part_of_a_run_and_64_bits_are_kept(tmp_path):
     with jax.enable_x64(True):
         stop_after_chunks(far, tmp_path, 1)
     assert ppo_jax.resume(tmp_path, progress=False).runs["eval_return"].tolist() == [1]
-    assert len(job_for_sweep(far, tmp_path, "auto", None).runs_to_train) == 1
+    assert len(job_for(far, tmp_path).runs_to_train) == 1
     with jax.default_matmul_precision("highest"):
         Folder(tmp_path).add_plans([make_plan(far, Folder(tmp_path))])
     assert ppo_jax.load(tmp_path).axes == ["precision", "jax_enable_x64"]
@@ -448,7 +449,7 @@ def test_only_what_ran_is_copied_and_no_more_readable_than_it_was(project):
     assert not any(b"hush" in x.read_bytes() for x in project.glob("a/**/*") if x.is_file())
     assert [x.stat().st_mode & 0o077 for x in project.glob("a/code/*/*.py")] == [0]
     assert (project / "a/code/.gitignore").read_text() == "*\n"
-    assert job_for_folder("a", "cpu", None).ppo(before.id).loss.floor == 3
+    assert PPOBuilder(folder := Folder.at("a"), folder.plans()).ppo(before).loss.floor == 3
 
 
 def test_a_field_that_cannot_be_a_setting_says_why():

@@ -14,9 +14,9 @@ from ppo_jax.errors import InputError, did_you_mean
 from ppo_jax.reporting.figures.canvas import MAX_LEGEND, UNORDERED, Pen, panels, pens, spread
 from ppo_jax.reporting.figures.scales import draw_outsiders, pens_of_groups, pens_of_outsiders
 from ppo_jax.reporting.figures.view import View
+from ppo_jax.results.questions import FINAL_RETURNS, RETURNS
 from ppo_jax.statistics.anchors import anchors
 from ppo_jax.statistics.estimates import t_quantile
-from ppo_jax.statistics.scores import FINAL_RETURNS, RETURNS
 
 MAX_CURVES, MAX_METRICS = 60, 8
 MARKERS_A_CURVE = 5
@@ -68,7 +68,7 @@ def metric(view: View, name: str) -> Figure:
 
 
 def actions(view: View) -> Figure | None:
-    """Each action's mean probability: the median and range of the seeds. Collapse sinks a band."""
+    """Each action's mean probability: the median and range of the seeds, on a log scale."""
     columns = [name for name in view.curves.columns if name.startswith("action_probability_")]
     by_column = dict(zip(columns, pens(len(UNORDERED), ordered=False), strict=False))
     shown = []

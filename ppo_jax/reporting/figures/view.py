@@ -57,9 +57,9 @@ class View:
                 raise InputError(
                     f"where takes {', '.join(['env', *self.analysis.axes])}; not {name}."
                 )
-            for value in (x for x in wanted if not any(is_spelling_of(x, y) for y in known)):
+            if absent := [x for x in wanted if not any(is_spelling_of(x, y) for y in known)]:
                 raise InputError(
-                    f"No run has {name}={value}. There are {', '.join(map(show, known))}."
+                    f"No run has {name}={absent[0]}. There are {', '.join(map(show, known))}."
                 )
             kept = {None, *(y for y in known if any(is_spelling_of(x, y) for x in wanted))}
             groups = [group for group in groups if values[group] in kept]
@@ -125,7 +125,8 @@ class View:
         )
 
     def mark(self, group: Group) -> str:
-        return MARKS.get(self.analysis.verdicts.get(group, {}).get("verdict", ""), "")
+        compared = self.analysis.verdicts.get(group)
+        return MARKS.get(compared.verdict, "") if compared else ""
 
     def key_to_marks(self, groups: Sequence[Group]) -> str:
         used = {self.mark(group) for group in groups}

@@ -1,22 +1,62 @@
-"""What builds on sweeps: confirming a winner, searching settings, and scoring stored policies."""
+"""The public functions that train. Each does what the command of its name does."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from ppo_jax.execution.devices import check_device_name
-from ppo_jax.execution.job import Job
-from ppo_jax.execution.runner import execute
+from ppo_jax.execution.runner import Runner
 from ppo_jax.results.folder import Folder, PathLike
-from ppo_jax.results.load import Results
-from ppo_jax.results.plans import Plan
-from ppo_jax.statistics.analysis import Analysis
-from ppo_jax.statistics.baselines import Given
-from ppo_jax.statistics.finalists import finalists
-from ppo_jax.sweeps.confirmation import plan_confirmation
-from ppo_jax.sweeps.evaluation import plan_evaluation
-from ppo_jax.sweeps.shards import Shard
+from ppo_jax.results.load import Results, as_results
+from ppo_jax.results.questions import Baseline, Question
 from ppo_jax.sweeps.sweep import Sweep
 from ppo_jax.sweeps.tuning import Search, Winner
+
+
+def run(
+    sweep: Sweep,
+    out: PathLike | None = None,
+    *,
+    device: str = "auto",
+    shard: str | tuple[int, int] | None = None,
+    progress: bool = True,
+) -> Results:
+    """Train those runs of a sweep that its folder does not hold yet.
+
+    KeyboardInterrupt saves before it propagates, and the same call goes on from there.
+
+    Args:
+        sweep: What to train.
+        out: The results folder; by default a new one under `runs`.
+        device: `"auto"`, `"cpu"` or `"gpu"`.
+        shard: `(2, 8)` or `"2/8"` trains the third of eight shares, and leaves the rest to others.
+        progress: Whether to show progress.
+
+    Returns:
+        All that the folder holds.
+    """
+    return Runner(device, shard, progress).run(sweep, out).results
+
+
+def resume(
+    out: PathLike,
+    *,
+    device: str = "auto",
+    shard: str | tuple[int, int] | None = None,
+    progress: bool = True,
+) -> Results:
+    """Finish every sweep and search that was started in a folder.
+
+    Args:
+        out: The results folder.
+        device: As for `run`.
+        shard: As for `run`.
+        progress: As for `run`.
+
+    Returns:
+        All that the folder holds.
+    """
+    runner, folder = Runner(device, shard, progress), Folder.at(out)
+    runner.finish_searches(folder)
+    return runner.resume(folder).results
 
 
 def evaluate_folder(
@@ -41,15 +81,16 @@ def evaluate_folder(
         Results like those of a sweep, but without curves.
     """
     path = folder.path if isinstance(folder, Results) else folder
-    return _train(*plan_evaluation(path, grid or {}, out), device, progress)
+    return Runner(device, progress=progress).evaluate(path, grid or {}, out).results
 
 
 def confirm(
     results: Results | PathLike,
     seeds: int | None = None,
     *,
-    baseline: Given = None,
+    baseline: Baseline = None,
     column: str | None = None,
+    margin: float | None = None,
     lower_is_better: bool | None = None,
     device: str = "auto",
     progress: bool = True,
@@ -61,6 +102,7 @@ def confirm(
         seeds: How many; by default as many as the sweep had, and at least 10.
         baseline: As for `verdicts`.
         column: As for `verdicts`.
+        margin: As for `verdicts`.
         lower_is_better: As for `verdicts`.
         device: `"auto"`, `"cpu"` or `"gpu"`.
         progress: Whether to show progress.
@@ -68,10 +110,8 @@ def confirm(
     Returns:
         The fresh runs alone. The sweep's report gives their verdict.
     """
-    results = results if isinstance(results, Results) else Results(results)
-    analysis = Analysis(results, baseline, column, None, lower_is_better)
-    planned = plan_confirmation(results, finalists(analysis), seeds, analysis.question)
-    return _train(*planned, device, progress)
+    question = Question.read(baseline, column, margin, lower_is_better)
+    return Runner(device, progress=progress).confirm(as_results(results), question, seeds)
 
 
 def tune(
@@ -100,10 +140,5 @@ def tune(
     Returns:
         The winner's experiment `file`, and a `summary` of its score on the fresh seeds.
     """
-    check_device_name(device)
-    search = Search(sweep, out, lambda folder, plan: _train(folder, plan, device, progress))
+    search = Search(sweep, out, Runner(device, progress=progress).train)
     return search.run(trials, batch, fresh_seeds, early_stop)
-
-
-def _train(folder: Folder, plan: Plan, device: str, progress: bool) -> Results:
-    return execute(Job(folder, [plan], device, Shard()), progress)

@@ -1,22 +1,21 @@
-"""A process that gets ready to write the report while the command that started it trains.
+"""A second process that gets ready to write the report while the first one trains.
 
 Importing matplotlib and drawing its first figure take longer than all further figures do.
 """
 
 import gc
 import io
-import json
+import pickle
 import subprocess
 import sys
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from ppo_jax.errors import InputError, RunError
+from ppo_jax.results.questions import Question
 
 
-class Helper:
+class ReportProcess:
     """It ends by itself once its parent has."""
 
     def __init__(self) -> None:
@@ -26,24 +25,27 @@ class Helper:
             [sys.executable, "-c", program],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            text=True,
             start_new_session=True,  # Ctrl-C is for the parent
         )
 
-    def begin(self, folder: Path, judging: Mapping[str, Any]) -> None:
+    def begin(self, folder: Path, question: Question) -> None:
         assert self._process.stdin
         with suppress(BrokenPipeError):
-            print(json.dumps([str(folder), judging]), file=self._process.stdin, flush=True)
+            pickle.dump((folder, question), self._process.stdin)
+            self._process.stdin.flush()
 
     def wait(self) -> tuple[Path, list[str]]:
         """As `write_report`."""
         assert self._process.stdout
-        answer = json.loads(self._process.stdout.readline() or "{}")
-        if "path" not in answer:
-            raise RunError(answer.get("error", "The runs are saved, but their report failed."))
-        return Path(answer["path"]), answer["warnings"]
+        try:
+            answer = pickle.load(self._process.stdout)
+        except EOFError, pickle.UnpicklingError:
+            raise RunError("The runs are saved, but their report failed.") from None
+        if isinstance(answer, RunError):
+            raise answer
+        return answer
 
-    def end(self) -> None:
+    def close(self) -> None:
         self._process.kill()
         with suppress(BrokenPipeError):
             self._process.communicate()
@@ -62,10 +64,12 @@ def serve() -> None:
         figure.savefig(io.BytesIO(), format=kind)
     gc.freeze()
     gc.enable()
-    if request := sys.stdin.readline():
-        folder, judging = json.loads(request)
-        try:
-            path, said = write_report(Analysis(Results(folder), **judging))
-            print(json.dumps({"path": str(path), "warnings": said}), flush=True)
-        except (InputError, RunError) as error:
-            print(json.dumps({"error": str(error)}), flush=True)
+    try:
+        folder, question = pickle.load(sys.stdin.buffer)
+    except EOFError:  # the parent has ended
+        return
+    try:
+        pickle.dump(write_report(Analysis(Results(folder), question)), sys.stdout.buffer)
+    except (InputError, RunError) as error:
+        pickle.dump(RunError(str(error)), sys.stdout.buffer)
+    sys.stdout.flush()

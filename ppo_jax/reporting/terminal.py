@@ -1,6 +1,7 @@
-"""What the command line prints."""
+"""Messages and tables for a terminal. It imports no pandas, so that `status` is quick."""
 
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -51,8 +52,14 @@ def print_analysis(analysis: Analysis) -> None:
     if len(analysis.across_envs):
         _print_frame(wording.across_table(analysis), "Across environments")
     tell(wording.headline(analysis), *wording.findings(analysis))
-    if any(row["verdict"] == "equivalent" for row in analysis.verdicts.values()):
+    if any(row.verdict == "equivalent" for row in analysis.verdicts.values()):
         tell(wording.margins(analysis))
+
+
+def announce_report(path: Path, cautions: list[str]) -> None:
+    for text in cautions:
+        say(f"Note: {text}")
+    print(f"Report: {path}")
 
 
 def _print_frame(frame: pd.DataFrame, title: str) -> None:
