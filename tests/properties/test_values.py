@@ -1,6 +1,7 @@
 """A value is the same run however it is given, and whatever is given beside it."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -29,8 +30,11 @@ FIELDS = {
 
 
 def trained_by(plan):
-    stored = PPOBuilder(Folder(Path("nowhere")), [plan])
-    return {config.id: stored.ppo(config) for config in plan.configs}
+    """A resume builds each PPO from the stored settings, and must get the one that was planned."""
+    resumed = PPOBuilder(Folder(Path("nowhere")), [replace(plan, ppos={})])
+    for config in plan.configs:
+        assert_same(resumed.ppo(config), plan.ppos[config.id])
+    return plan.ppos
 
 
 def assert_same(ours, theirs):

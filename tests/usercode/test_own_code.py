@@ -449,7 +449,8 @@ def test_only_what_ran_is_copied_and_no_more_readable_than_it_was(project):
     assert not any(b"hush" in x.read_bytes() for x in project.glob("a/**/*") if x.is_file())
     assert [x.stat().st_mode & 0o077 for x in project.glob("a/code/*/*.py")] == [0]
     assert (project / "a/code/.gitignore").read_text() == "*\n"
-    assert PPOBuilder(folder := Folder.at("a"), folder.plans()).ppo(before).loss.floor == 3
+    folder = Folder.at("a")
+    assert PPOBuilder(folder, folder.plans()).ppo(before).loss.floor == 3
 
 
 def test_a_field_that_cannot_be_a_setting_says_why():
