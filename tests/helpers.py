@@ -10,12 +10,10 @@ import numpy as np
 import pandas as pd
 
 import ppo_jax
-from ppo_jax.algorithm.advantages import with_advantages
-from ppo_jax.algorithm.records import Stage
+from ppo_jax.algorithm.advantages import assess
 from ppo_jax.algorithm.rollout import collect
 from ppo_jax.execution.job import make_job
 from ppo_jax.execution.runner import execute
-from ppo_jax.settings.contract import Caller
 from ppo_jax.sweeps.planning import plan_sweep
 from ppo_jax.sweeps.shards import Shard
 
@@ -30,6 +28,7 @@ TINY = {
     "eval_episodes": 4,
     "total_steps": 1280,
 }
+AT_THE_START = 0.0, np.zeros(2, np.uint32)  # the progress and the key
 
 
 def words(**changes):
@@ -69,13 +68,11 @@ def record(cls, **given):
     return cls(**dict.fromkeys(cls._fields) | given)
 
 
-def stage(c_entropy=0.0, learning_rate=0.0):
-    return Stage(0.0, c_entropy, learning_rate, jax.random.key(0))
-
-
 def first_batch(ppo, state):
+    """With its advantages and targets."""
     actors, rollout = collect(ppo, state.learner.weights, state.actors, jax.random.key(1))
-    return with_advantages(ppo, state.learner, actors, rollout, stage(), Caller())[0]
+    batch, experience, _ = assess(ppo, state.learner, actors, rollout, *AT_THE_START)
+    return batch, *ppo.advantage(experience)
 
 
 def run(*arguments, **options):

@@ -1,1 +1,4 @@
-"""One run of PPO as pure functions. Start reading at train.py."""
+"""PPO's equations. Read train.py first, then rollout, advantages, objective and update.
+
+`ppo` holds the settings and the parts, and `Agent` runs the networks. records.py has every shape.
+"""

@@ -29,7 +29,7 @@ def first_not_finite(cause: Array | int = 0, **quantities: Any) -> Array:
     cause = jnp.int32(cause)
     for name, tree in quantities.items():
         for leaf in jax.tree.leaves(tree):
-            if jnp.issubdtype(leaf.dtype, jnp.floating):
+            if jnp.issubdtype(jnp.result_type(leaf), jnp.floating):
                 is_first = (cause == 0) & ~jnp.isfinite(leaf).all()
                 cause = jnp.where(is_first, QUANTITIES.index(name), cause)
     return cause

@@ -1,51 +1,64 @@
-"""What one gradient step minimises."""
+"""What one gradient step minimises:
 
+    policy loss + c_value * value loss - c_entropy * bonus + the extensions' losses
+
+The loss and the bonus are parts. The default ones, in parts/losses.py and parts/bonuses.py, are:
+
+    policy loss = -min(ratio * A, clip(ratio, 1 - clip_eps, 1 + clip_eps) * A)
+    value loss  = (V - target)^2 / 2
+    bonus       = the policy's entropy
+"""
+
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 from jax import Array
 
+from ppo_jax.agent.agent import Agent
+from ppo_jax.agent.extensions import Extensions
+from ppo_jax.agent.policy import policy_at
 from ppo_jax.algorithm.divergence import first_not_finite
-from ppo_jax.algorithm.records import Batch, Learner, Stage, StepMetrics
-from ppo_jax.algorithm.views import terms_of, with_own_key
+from ppo_jax.algorithm.records import Batch, Learner
 from ppo_jax.config.ppo import PPO
-from ppo_jax.parts.bonuses import Shannon
-from ppo_jax.settings.contract import Caller
+from ppo_jax.parts.records import Terms
+from ppo_jax.settings.contract import collecting_metrics
 
 
 def objective(
-    ppo: PPO, learner: Learner, minibatch: Batch, stage: Stage
-) -> tuple[Array, StepMetrics]:
-    """policy loss + c_value * value loss - c_entropy * bonus + the extensions' losses"""
-    call = Caller()
+    ppo: PPO,
+    learner: Learner,
+    minibatch: Batch,
+    advantage: Array,
+    target: Array,
+    progress: Array,
+    key: Array,
+) -> tuple[Array, dict[str, Any]]:
+    """The loss [] on a minibatch [L, S], and what it measured, under the names of Metrics."""
     if ppo.normalize_advantages:
-        minibatch = minibatch._replace(advantage=standardized(minibatch.advantage))
-    terms = terms_of(ppo, learner.weights, minibatch, stage, call)
-    each = terms.ratio
-
-    losses = {
-        "policy_loss": call(ppo.loss, "__call__", with_own_key(terms, 0), like=each).mean(),
-        "value_loss": call(ppo.loss, "value_loss", with_own_key(terms, 1), like=each).mean(),
-    }
-    total = losses["policy_loss"] + ppo.c_value * losses["value_loss"]
-    if ppo.entropy_in == "loss":
-        bonus = call(ppo.bonus, "__call__", with_own_key(terms, 2), like=each).mean()
-        total -= stage.c_entropy * bonus
-        losses |= {} if type(ppo.bonus) is Shannon else {"bonus": bonus}  # finite with the policy
-    for index, (extension, own) in enumerate(zip(ppo.extension, learner.extensions, strict=True)):
-        given = own.params, own.state, with_own_key(terms, 3 + index)
-        further = call(extension, "loss", *given, like=each, or_scalar=True).mean()
-        losses["extension_loss"] = losses.get("extension_loss", 0) + further
-        total += further
+        advantage = standardized(advantage)
+    with collecting_metrics() as custom:
+        terms = terms_of(ppo, learner, minibatch, advantage.ravel(), target.ravel(), progress, key)
+        policy_loss = ppo.loss(terms).mean()
+        value_loss = ppo.loss.value_loss(terms).mean()
+        bonus = ppo.bonus(terms).mean() if ppo.entropy_in == "loss" else 0.0
+        extension_loss = Extensions(ppo).loss(learner, terms)
+    loss = policy_loss + ppo.c_value * value_loss - ppo.c_entropy * bonus + extension_loss
 
     log_ratio = terms.log_prob - terms.old_log_prob
-    return total, StepMetrics(
-        policy_loss=losses["policy_loss"],
-        value_loss=losses["value_loss"],
-        approx_kl=(jnp.expm1(log_ratio) - log_ratio).mean(),
-        clip_fraction=(jnp.abs(terms.ratio - 1) > ppo.clip_eps).mean(dtype=jnp.float32),
-        grad_norm=jnp.float32(0),  # not known until the gradient is
-        diverged_in=first_not_finite(**losses),
-        custom=call.metrics,
-    )
+    return loss, {
+        "policy_loss": policy_loss,
+        "value_loss": value_loss,
+        "approx_kl": (jnp.expm1(log_ratio) - log_ratio).mean(),
+        "clip_fraction": (jnp.abs(terms.ratio - 1) > ppo.clip_eps).mean(dtype=jnp.float32),
+        "custom": custom,
+        "diverged_in": first_not_finite(
+            policy_loss=policy_loss,
+            value_loss=value_loss,
+            bonus=bonus,
+            extension_loss=extension_loss,
+        ),
+    }
 
 
 def standardized(advantage: Array) -> Array:
@@ -53,3 +66,46 @@ def standardized(advantage: Array) -> Array:
     if advantage.size == 1:
         return advantage
     return (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+
+
+def terms_of(
+    ppo: PPO,
+    learner: Learner,
+    batch: Batch,
+    advantage: Any,
+    target: Any,
+    progress: Array,
+    key: Array,
+) -> Terms:
+    """Run the networks again on the N = L * S steps of `batch`, and set new beside old.
+
+    `advantage` and `target` are [N]. Whatever no part reads of the result is never computed.
+    """
+    agent = Agent(ppo, learner.weights)
+    new = agent.forward(batch.inputs)
+    old = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), batch)  # [L, S] -> [N]
+    log_prob = new.policy.log_prob(old.action)
+    return Terms(
+        ratio=jnp.exp(log_prob - old.log_prob),
+        log_prob=log_prob,
+        old_log_prob=old.log_prob,
+        advantage=advantage,
+        policy=new.policy,
+        old_policy=policy_at(ppo, old.outputs, old.inputs.observation),
+        value=new.value,
+        old_value=old.value,
+        target=target,
+        features=new.features,
+        critic_features=new.critic_features,
+        observation=ppo.task.observations.features(old.inputs.observation),
+        next_observation=ppo.task.observations.features(old.next_observation),
+        action=old.action,
+        reward=old.reward,
+        terminated=old.terminated,
+        clip_eps=ppo.clip_eps,
+        clip_value=ppo.clip_value,
+        progress=progress,
+        key=key,
+        networks=agent.networks(batch.inputs, log_prob.shape),
+        actions=ppo.task.actions,
+    )

@@ -1,7 +1,8 @@
 """Every record of the loop, with its shapes. What parts are given is in parts/records.py.
 
 T is `rollout_length` and B is `num_envs`. P is the number of outputs that the policy's distribution
-is made from. M is the size of the memory, 0 unless the network recurs.
+is made from. M is the size of the memory, which is 0 unless the network is recurrent. The networks
+read S sequences of L steps: a whole rollout has L = T and S = B, and a minibatch has fewer.
 """
 
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from flax import struct
 from jax import Array
 
 from ppo_jax.envs.observations import Packed
-from ppo_jax.envs.task import Outcome, Situation
+from ppo_jax.envs.task import EnvKeys, Outcome, TaskState
 from ppo_jax.parts.moments import Moments
 
 
@@ -22,6 +23,8 @@ class Weights(NamedTuple):
 
 
 class ExtensionState(NamedTuple):
+    """What one extension keeps."""
+
     params: Any
     optimizer: Any  # the state of the optimiser of `params`
     state: Any
@@ -35,10 +38,12 @@ class Learner(struct.PyTreeNode):
     entropy_rule: Any  # its state
     return_moments: Moments  # [] of the discounted return, to normalise rewards
     extensions: tuple[ExtensionState, ...]
-    largest_reward: Array | None = None  # [] in size, so far, if that bounds their normalisation
+    largest_reward: Array | None = None  # [] the largest |reward| so far, to normalise them too
 
 
 class Memory(NamedTuple):
+    """Of recurrent networks."""
+
     actor: Array  # [..., M]
     critic: Array  # [..., M]
 
@@ -46,7 +51,7 @@ class Memory(NamedTuple):
 class Actors(struct.PyTreeNode):
     """The environments, between two rollouts."""
 
-    situation: Situation  # [B, ...]
+    task_state: TaskState  # [B, ...] with the observation to act on
     starts: Array  # [B] whether the observation begins an episode
     memory: Memory  # [B, M]
     episode_return: Array  # [B] so far
@@ -64,60 +69,47 @@ class TrainState(struct.PyTreeNode):
     diverged: Array  # [] whether a gradient or weight has ever been NaN or infinite
 
 
-class Stage(NamedTuple):
-    """What holds for the whole of one update. All []."""
+class Draws(NamedTuple):
+    """All the randomness of one step [B], or of a rollout [T, B]."""
 
-    progress: Array  # from 0 to 1 over `total_steps`
-    c_entropy: Array
-    learning_rate: Array
-    key: Array
+    action_noise: Array
+    env_keys: EnvKeys
+    layer_keys: Array | None  # if the network has layers that draw numbers, as dropout does
 
 
 class Inputs(NamedTuple):
-    """What the networks read: S sequences of L steps."""
+    """What the networks read."""
 
     observation: Packed  # [L, S, ...]
     starts: Array  # [L, S] where an episode begins
     memory: Memory  # [1, S, M] before the first step
-    keys: Array | None = None  # [L, S] for layers that draw random numbers, as dropout does
+    layer_keys: Array | None = None  # [L, S]
+    prepared: Any = None  # [L, S, ...] the observation again, see `Agent.prepare`
 
 
 class Rollout(NamedTuple):
+    """What happened in the environments."""
+
     inputs: Inputs  # [T, B, ...]
-    outputs: Array  # [T, B, P]
-    sample: Array  # [T, B, ...] the policy's draw, before any clipping
-    outcome: Outcome  # [T, B, ...]
+    outputs: Array  # [T, B, P] of the actor
+    action: Array  # [T, B, ...] the policy's sample, before any clipping
+    outcome: Outcome  # [T, B, ...] the reward, and whether the episode ended
     episode_return: Array  # [T, B] up to and including each step
     episode_length: Array  # [T, B] likewise
     discounted_return: Array  # [T, B] likewise
 
 
 class Batch(NamedTuple):
-    """What the update learns from: S sequences of L steps."""
+    """The steps that an update learns from."""
 
     inputs: Inputs  # [L, S, ...]
-    compact_observation: Any  # [L, S, ...] the observation, as the networks read it fastest
-    next_observation: Packed  # [L, S, ...]
-    outputs: Array  # [L, S, P] of the policy that acted
-    sample: Array  # [L, S, ...]
-    log_prob: Array  # [L, S]
-    reward: Array  # [L, S]
+    next_observation: Packed  # [L, S, ...] where each step led, before any reset
+    outputs: Array  # [L, S, P] of the actor, when it acted
+    action: Array  # [L, S, ...]
+    log_prob: Array  # [L, S] of the action, when it was taken
+    reward: Array  # [L, S] to learn from
     terminated: Array  # [L, S]
-    value: Array  # [L, S]
-    advantage: Array  # [L, S]
-    target: Array  # [L, S] for the value
-
-
-class StepMetrics(NamedTuple):
-    """Of one gradient step, or the mean over an update's. All []."""
-
-    policy_loss: Array
-    value_loss: Array
-    approx_kl: Array
-    clip_fraction: Array
-    grad_norm: Array
-    diverged_in: Array  # see Metrics
-    custom: dict[str, Array]
+    value: Array  # [L, S] before the update
 
 
 class Metrics(struct.PyTreeNode):

@@ -1,43 +1,23 @@
-"""Acts in the environments."""
+"""Acts in the environments. The critic has no part in this."""
 
 from functools import partial
-from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.algorithm.networks import ACTOR, network_keys, no_memory, one_step, run_networks
-from ppo_jax.algorithm.policy import choose, draw_noise
-from ppo_jax.algorithm.records import Actors, Inputs, Rollout, Weights
+from ppo_jax.agent.agent import Agent
+from ppo_jax.agent.forward import layer_keys, no_memory
+from ppo_jax.agent.policy import action_noise
+from ppo_jax.algorithm.records import Actors, Draws, Inputs, Rollout, Weights
 from ppo_jax.config.ppo import PPO
-from ppo_jax.envs.task import Chance
-from ppo_jax.speed.batching import over_envs
-from ppo_jax.speed.loops import affordable_copies, scan
-
-
-class Draws(NamedTuple):
-    """The randomness of steps, with leading axes [B] or [T, B]."""
-
-    noise: Array
-    chance: Chance
-    network_keys: Array | None
-
-
-def draw(ppo: PPO, key: Array, shape: tuple[int, ...]) -> Draws:
-    action_key, env_key, network_key = jax.random.split(key, 3)
-    return Draws(
-        draw_noise(ppo, action_key, shape),
-        Chance.of(jax.random.split(env_key, shape)),
-        network_keys(ppo, network_key, shape),
-    )
 
 
 def initial_actors(ppo: PPO, keys: Array) -> Actors:
     """One environment for each of `keys` [B]."""
     zeros = jnp.zeros(len(keys), jnp.float32)
     return Actors(
-        situation=over_envs(ppo.task.reset)(keys),
+        task_state=ppo.task.reset_all(keys),
         starts=jnp.ones(len(keys), bool),
         memory=no_memory(ppo, len(keys)),
         episode_return=zeros,
@@ -47,14 +27,22 @@ def initial_actors(ppo: PPO, keys: Array) -> Actors:
 
 
 def collect(ppo: PPO, weights: Weights, actors: Actors, key: Array) -> tuple[Actors, Rollout]:
-    """Take `rollout_length` steps in every environment. The critic has no part in this."""
+    """Take `rollout_length` steps in every environment."""
     draws = draw(ppo, key, (ppo.rollout_length, ppo.num_envs))
-    draws = draws._replace(chance=ppo.task.with_resets(draws.chance))
-    copies, small = affordable_copies(ppo.task.sizes.step_operations), 8 * ppo.num_envs
-    after, rollout = scan(partial(act, ppo, weights), actors, draws, copies, small)
-    memory = jax.tree.map(lambda leaf: leaf[None], actors.memory)
-    inputs = rollout.inputs._replace(memory=memory, keys=draws.network_keys)
+    after, rollout = ppo.task.scan(partial(act, ppo, weights), actors, draws)
+    # With its first memory and the same keys, a network can later replay the whole rollout.
+    first_memory = jax.tree.map(lambda leaf: leaf[None], actors.memory)
+    inputs = rollout.inputs._replace(memory=first_memory, layer_keys=draws.layer_keys)
     return after, rollout._replace(inputs=inputs)
+
+
+def draw(ppo: PPO, key: Array, shape: tuple[int, ...]) -> Draws:
+    action_key, env_key, layer_key = jax.random.split(key, 3)
+    return Draws(
+        action_noise(ppo, action_key, shape),
+        ppo.task.env_keys(jax.random.split(env_key, shape)),
+        layer_keys(ppo, layer_key, shape),
+    )
 
 
 def act(
@@ -62,34 +50,34 @@ def act(
     weights: Weights,
     actors: Actors,
     draws: Draws,
-    greedy: Any = False,
+    greedy: Array | bool = False,
     training: bool = True,
 ) -> tuple[Actors, Rollout]:
-    """One step in every environment, and its row of the rollout.
+    """One step in every environment, and its row [B] of the rollout.
 
     Outside `training`, dropout is off and no environment begins a second episode.
     """
-    observation = actors.situation.observation
-    inputs = one_step(observation, actors.starts, actors.memory, draws.network_keys)
-    actor = run_networks(ppo, weights, inputs, ACTOR, with_dropout=training).heads["actor"]
-    sample = choose(ppo, actor.result[0], observation, draws.noise, greedy)
-    situation, outcome = ppo.task.step_all(draws.chance, actors.situation, sample, training)
+    inputs = Inputs(actors.task_state.observation, actors.starts, actors.memory)
+    action, outputs, memory = Agent(ppo, weights).act(inputs, draws, greedy, dropout=training)
+    task_state, outcome = ppo.task.step_all(
+        draws.env_keys, actors.task_state, action, restart=training
+    )
 
     def so_far(total: Array) -> Array:
         return jnp.where(actors.starts, 0, total)
 
     after = Actors(
-        situation=situation,
+        task_state=task_state,
         starts=outcome.ended,
-        memory=actors.memory._replace(actor=actor.memories[0]),
+        memory=actors.memory._replace(actor=memory),
         episode_return=so_far(actors.episode_return) + outcome.score,
         episode_length=so_far(actors.episode_length) + 1,
         discounted_return=ppo.gamma * so_far(actors.discounted_return) + outcome.reward,
     )
     return after, Rollout(
-        inputs=Inputs(observation, actors.starts, actors.memory),
-        outputs=actor.result[0],
-        sample=sample,
+        inputs=inputs,
+        outputs=outputs,
+        action=action,
         outcome=outcome,
         episode_return=after.episode_return,
         episode_length=after.episode_length,

@@ -265,8 +265,8 @@ class TaskFactory:
 
         def what_is_used(*values: Any) -> Any:
             changed = task.replace(params=self._with_derived(dict(zip(names, values, strict=True))))
-            situation, outcome = play_one_step(changed)
-            return jax.tree.leaves((situation, outcome._replace(info={})))
+            state, outcome = play_one_step(changed)
+            return jax.tree.leaves((state, outcome._replace(info={})))
 
         defaults = [getattr(self.default_params, name) for name in names]
         exported = jax.export.export(jax.jit(what_is_used))(*defaults)
@@ -291,9 +291,9 @@ def _factory(
 
 def _checked_sizes(task: Task) -> Sizes:
     """Run a reset and a step on shapes alone."""
-    program, (situation, _) = jax.make_jaxpr(play_one_step, return_shape=True)(task)
+    program, (state, _) = jax.make_jaxpr(play_one_step, return_shape=True)(task)
     return Sizes(
-        state_bytes=sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(situation)),
+        state_bytes=sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(state)),
         reset_cost=cost_of(task.reset, any_key()),
         step_operations=count_operations(program.jaxpr),
     )

@@ -16,6 +16,7 @@ from ppo_jax.errors import InputError
 from ppo_jax.settings.contract import strongly_typed
 from ppo_jax.settings.part import Part, traced
 from ppo_jax.speed.batching import is_table, over_envs
+from ppo_jax.speed.loops import Body, affordable_copies, scan
 from ppo_jax.speed.precision import using_precision
 from ppo_jax.speed.resets import pays_ahead, reset_where
 
@@ -23,26 +24,20 @@ PHYSICS = "float32"  # whatever the networks' precision
 WRAPPER_STREAM = 2**31  # beyond any that an environment splits off the same key
 
 
-class Situation(NamedTuple):
-    """Where an environment stands."""
+class TaskState(NamedTuple):
+    """Of one environment with its wrappers."""
 
     env_state: Any
     wrapper_states: tuple[WrapperState, ...]
     observation: Packed
 
 
-class Chance(NamedTuple):
-    """The randomness of steps in environments, with leading axes [B] or [T, B]."""
+class EnvKeys(NamedTuple):
+    """The randomness of the environments in one step [B], or in a rollout [T, B]."""
 
-    step_keys: Array
-    reset_keys: Array
-    fresh: Situation | None = None  # what the reset keys give, if that is known already
-
-    @classmethod
-    def of(cls, keys: Array) -> Chance:
-        halves = jax.vmap(jax.random.split)(keys.ravel())
-        step_keys, reset_keys = jnp.unstack(halves, axis=1)
-        return cls(step_keys.reshape(keys.shape), reset_keys.reshape(keys.shape))
+    step: Array
+    reset: Array
+    fresh: TaskState | None = None  # what the reset keys give, if that is known already
 
 
 class Outcome(NamedTuple):
@@ -98,37 +93,47 @@ class Task(Part):
         """The large arrays among the params, of which runs and environments share one copy."""
         return [leaf for leaf in jax.tree.leaves(self.params) if is_table(leaf)]
 
-    def reset(self, key: Array) -> Situation:
+    def reset(self, key: Array) -> TaskState:
         with using_precision(PHYSICS):
             return self._begin(key, *self.adapter.reset(key, self.params))
 
-    def with_resets(self, chance: Chance) -> Chance:
-        """For a whole rollout [T, B], where that is faster than resetting step by step."""
-        if not pays_ahead(self.sizes.reset_cost, self.sizes.state_bytes):
-            return chance
-        return chance._replace(fresh=jax.vmap(jax.vmap(self.reset))(chance.reset_keys))
+    def reset_all(self, keys: Array) -> TaskState:
+        return over_envs(self.reset)(keys)
+
+    def env_keys(self, keys: Array) -> EnvKeys:
+        """From keys [B] or [T, B]. A rollout's resets are made at once where that is faster."""
+        halves = jnp.unstack(jax.vmap(jax.random.split)(keys.ravel()), axis=1)
+        step, reset = (half.reshape(keys.shape) for half in halves)
+        if keys.ndim == 2 and pays_ahead(self.sizes.reset_cost, self.sizes.state_bytes):
+            return EnvKeys(step, reset, jax.vmap(jax.vmap(self.reset))(reset))
+        return EnvKeys(step, reset)
+
+    def scan(self, body: Body, start: Any, rows: Any) -> tuple[Any, Any]:
+        """`jax.lax.scan` over `rows` [T, B], for a `body` that steps these environments."""
+        envs = jax.tree.leaves(rows)[0].shape[1]
+        return scan(body, start, rows, affordable_copies(self.sizes.step_operations), 8 * envs)
 
     def step_all(
-        self, chance: Chance, situations: Situation, samples: Array, restart: bool = True
-    ) -> tuple[Situation, Outcome]:
+        self, keys: EnvKeys, states: TaskState, samples: Array, restart: bool = True
+    ) -> tuple[TaskState, Outcome]:
         """One step in each of B environments, with the actions that `samples` stand for.
 
         One whose episode ends begins the next, or without `restart` stays where it was.
         """
-        step_keys, reset_keys, ahead = chance
+        step_keys, reset_keys, ahead = keys
         with using_precision(PHYSICS):
-            after, outcome, fresh = over_envs(self._advance)(step_keys, situations, samples)
+            after, outcome, fresh = over_envs(self._advance)(step_keys, states, samples)
         fresh = ahead if fresh is None else fresh
         if fresh is None and restart:
             cost, reset = self.sizes.reset_cost, Task.reset
             return reset_where(outcome.ended, reset, cost, self, reset_keys, after), outcome
-        instead = fresh if restart else situations
+        instead = fresh if restart else states
         return jax.tree.map(partial(jax.vmap(jnp.where), outcome.ended), instead, after), outcome
 
-    def step(self, key: Array, situation: Situation, sample: Array) -> tuple[Situation, Outcome]:
+    def step(self, key: Array, state: TaskState, sample: Array) -> tuple[TaskState, Outcome]:
         """`step_all` for one environment."""
-        keys, *given = jax.tree.map(lambda leaf: leaf[None], (key, situation, sample))
-        return jax.tree.map(lambda leaf: leaf[0], self.step_all(Chance.of(keys), *given))
+        keys, *given = jax.tree.map(lambda leaf: leaf[None], (key, state, sample))
+        return jax.tree.map(lambda leaf: leaf[0], self.step_all(self.env_keys(keys), *given))
 
     def translate(self, action: Any, down_to: int = 0) -> Any:
         """The agent's action as the environment gets it, or the wrapper at that place."""
@@ -162,19 +167,19 @@ class Task(Part):
             return env_observation
         return self.observations.pack(features, self.env_observations.mask(env_observation))
 
-    def _begin(self, key: Array, env_state: Any, observation: Any) -> Situation:
+    def _begin(self, key: Array, env_state: Any, observation: Any) -> TaskState:
         packed = self.env_observations.pack(observation)
         packed, wrapper_states = self.observe(packed, None, jax.random.fold_in(key, WRAPPER_STREAM))
-        return Situation(strongly_typed(env_state), wrapper_states, packed)
+        return TaskState(strongly_typed(env_state), wrapper_states, packed)
 
     def _advance(
-        self, key: Array, situation: Situation, sample: Array
-    ) -> tuple[Situation, Outcome, Situation | None]:
+        self, key: Array, state: TaskState, sample: Array
+    ) -> tuple[TaskState, Outcome, TaskState | None]:
         """Where a step led, and the next episode's start if the environment reset itself."""
         is_masked = self.changes_steps and self.env_observations.masks
-        legal = situation.observation[-1] != 0 if is_masked else None
+        legal = state.observation[-1] != 0 if is_masked else None
         totals: Any = jnp.float32(0), jnp.int32(0), {}
-        inside = Inside(situation.env_state, situation.wrapper_states, legal, *totals)
+        inside = Inside(state.env_state, state.wrapper_states, legal, *totals)
         action = self.actions.for_env(sample)
         step = step_through(self._step_env, self.actions, self.wrappers, key, inside, action)
         if self.changes_observations:
@@ -194,7 +199,7 @@ class Task(Part):
         # A wrapper may end an episode that the environment knows nothing of.
         if step.observation_after_reset is not None and not self.changes_steps:
             fresh = self._begin(key, inside.env_state, step.observation_after_reset)
-        return Situation(inside.env_state, inside.wrapper_states, seen), outcome, fresh
+        return TaskState(inside.env_state, inside.wrapper_states, seen), outcome, fresh
 
     def _step_env(self, key: Array, inside: Inside, action: Any) -> Step:
         step = self.adapter.step(key, inside.env_state, action, self.params)

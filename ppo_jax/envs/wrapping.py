@@ -10,7 +10,15 @@ from jax import Array
 from ppo_jax.envs.actions import Choices
 from ppo_jax.envs.adapter import Step
 from ppo_jax.envs.wrappers import InnerStep, Transition, Wrapper
-from ppo_jax.settings.contract import SCALAR, Caller, check_like, strongly_typed, with_usable_keys
+from ppo_jax.settings.contract import (
+    SCALAR,
+    check_like,
+    checked_call,
+    collecting_metrics,
+    log_metrics,
+    strongly_typed,
+    with_usable_keys,
+)
 from ppo_jax.speed.forms import without_breakpoints
 
 
@@ -50,12 +58,14 @@ def step_through(
     else:
         step, own = inner(step_key, inside, action), before.own
 
-    call, ends = Caller(step.metrics or {}), (step.terminated, step.truncated)
+    ends = step.terminated, step.truncated
     transition = Transition(before.last_observation, action, step.reward, step.observation, *ends)
-    reward = call(wrapper, "reward", transition, like=SCALAR)
+    with collecting_metrics() as metrics:
+        log_metrics("A part", step.metrics or {})
+        reward = checked_call(wrapper, "reward", transition, like=SCALAR)
     observation, after = show(wrapper, step.observation, own, seeing_key)
     totals = step.state.metrics
-    added = {name: totals.get(name, 0) + jnp.array([x, 1]) for name, x in call.metrics.items()}
+    added = {name: totals.get(name, 0) + jnp.array([x, 1]) for name, x in metrics.items()}
     states = (*step.state.wrapper_states, after)
     inside = step.state._replace(wrapper_states=states, metrics=totals | added)
     return step._replace(state=inside, observation=observation, reward=reward, metrics={})

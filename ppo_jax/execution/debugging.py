@@ -7,8 +7,8 @@ import jax
 
 from ppo_jax.algorithm.divergence import QUANTITIES
 from ppo_jax.algorithm.records import TrainState
-from ppo_jax.algorithm.train import step
 from ppo_jax.execution.programs import start_runs
+from ppo_jax.pure.training import step
 from ppo_jax.results.folder import Folder, PathLike
 from ppo_jax.speed.forms import PLAIN, using_form, without_breakpoints
 from ppo_jax.sweeps.planning import plan_sweep

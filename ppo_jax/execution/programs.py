@@ -10,16 +10,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ppo_jax.algorithm.arrays import from_arrays, named
-from ppo_jax.algorithm.evaluate import play_episodes
-from ppo_jax.algorithm.networks import initial_weights
+from ppo_jax.agent.forward import initial_weights
 from ppo_jax.algorithm.records import Evaluation, TrainState, Weights
-from ppo_jax.algorithm.train import init, step
 from ppo_jax.config.memory import estimate_bytes
 from ppo_jax.config.ppo import PPO
 from ppo_jax.execution import executables
 from ppo_jax.execution.table import Table
 from ppo_jax.machine import usable_cores
+from ppo_jax.pure.arrays import as_in_checkpoints, from_arrays, named
+from ppo_jax.pure.training import init, play_episodes, step
 from ppo_jax.settings.modes import current_modes, in_modes
 from ppo_jax.speed import compiler
 from ppo_jax.speed.batching import is_table
@@ -135,23 +134,25 @@ class Program:
 
     def _start(self) -> Any:
         def start(leaves: list[Any], seeds: jax.Array, policies: Named) -> Named:
-            return named(self._start_runs(leaves, seeds, policies))
+            return as_in_checkpoints(self._start_runs(leaves, seeds, policies))
 
         return self._lower(start, *self._start_arguments)
 
     def _advance(self) -> Any:
         def advance(leaves: list[Any], state: Named, count: jax.Array) -> tuple[Named, Table]:
             after, table = advance_runs(*self._unflattened(leaves, state), count)
-            return named(after), table
+            return as_in_checkpoints(after), table
 
         count = jax.ShapeDtypeStruct((), np.int32)
-        return self._lower(jax.vmap(advance, (self._axes, 0, None)), named(self._state), count)
+        return self._lower(
+            jax.vmap(advance, (self._axes, 0, None)), as_in_checkpoints(self._state), count
+        )
 
     def _score(self) -> Any:
         def score(leaves: list[Any], state: Named) -> Any:
             return score_runs(*self._unflattened(leaves, state))
 
-        return self._lower(jax.vmap(score, (self._axes, 0)), named(self._state))
+        return self._lower(jax.vmap(score, (self._axes, 0)), as_in_checkpoints(self._state))
 
     @cached_property
     def _start_arguments(self) -> tuple[Any, Named]:
@@ -178,7 +179,7 @@ class Program:
         return self._structure.unflatten(self._leaves)
 
     def _unflattened(self, leaves: list[Any], state: Named) -> tuple[PPO, TrainState]:
-        in_order = [state[name] for name in named(self._state)]
+        in_order = [state[name] for name in as_in_checkpoints(self._state)]
         unflattened = jax.tree.unflatten(jax.tree.structure(self._state), in_order)
         return self._structure.unflatten(leaves), unflattened
 

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from ppo_jax.algorithm.metrics import columns_of, logged
 from ppo_jax.algorithm.records import Metrics
+from ppo_jax.pure.columns import columns_of, logged
 
 
 class Table(struct.PyTreeNode):

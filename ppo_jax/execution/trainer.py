@@ -11,13 +11,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from ppo_jax.algorithm.arrays import from_arrays, to_arrays
 from ppo_jax.algorithm.divergence import QUANTITIES
 from ppo_jax.algorithm.records import Evaluation
 from ppo_jax.envs.actions import Choices
 from ppo_jax.errors import DamagedFile
 from ppo_jax.execution.job import Job
 from ppo_jax.execution.programs import MAX_CHUNK, Named, background, leaves_of, program_for
+from ppo_jax.pure.arrays import from_arrays, to_arrays
 from ppo_jax.results.blocks import CURVES, EVERYTHING, KEPT, STATE, WEIGHTS, Block, BlockRecord
 from ppo_jax.results.log import EVALUATED, REPEATS, Log
 from ppo_jax.results.starts import policies_of

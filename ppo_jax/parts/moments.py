@@ -9,6 +9,7 @@ from jax import Array
 RESOLUTION = 1e-6  # of float32: a smaller share of the mean is rounding, and no variation
 SMALLEST = 1e-36  # about the least that float32 holds
 LIMIT = 10.0  # standard deviations; a feature that has never varied would otherwise explode
+CLIPPED_EPSILON = 1e-8  # joins each variance under `normalization=clipped`
 
 
 class Moments(NamedTuple):

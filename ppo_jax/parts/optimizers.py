@@ -4,7 +4,6 @@ from abc import abstractmethod
 from typing import ClassVar
 
 import optax
-from jax import Array
 
 from ppo_jax.settings.declare import setting
 from ppo_jax.settings.part import Part
@@ -17,7 +16,7 @@ class Optimizer(Part):
     elementwise: ClassVar[bool] = False
 
     @abstractmethod
-    def transform(self, learning_rate: Array) -> optax.GradientTransformation:
+    def transform(self, learning_rate: float) -> optax.GradientTransformation:
         """Made anew for each update, with that update's rate; its state carries over.
 
         It gets the tree of parameters: `actor`, `critic`, `policy_head` and `value_head`.
@@ -33,7 +32,7 @@ class Adam(Optimizer):
     b2: float = setting(0.999, "Decay of its mean square.", at_least=0, at_most=1)
     eps: float = setting(1e-5, "Added to the root of that mean square.", at_least=0)
 
-    def transform(self, learning_rate: Array) -> optax.GradientTransformation:
+    def transform(self, learning_rate: float) -> optax.GradientTransformation:
         return optax.adam(learning_rate, self.b1, self.b2, self.eps)
 
 
@@ -44,7 +43,7 @@ class AdamW(Adam):
 
     weight_decay: float = setting(0.01, "Times the learning rate, at each step.", at_least=0)
 
-    def transform(self, learning_rate: Array) -> optax.GradientTransformation:
+    def transform(self, learning_rate: float) -> optax.GradientTransformation:
         return optax.adamw(
             learning_rate, self.b1, self.b2, self.eps, weight_decay=self.weight_decay
         )
@@ -57,7 +56,7 @@ class SGD(Optimizer):
 
     momentum: float = setting(0.0, "Decay of the sum of gradients.", at_least=0, at_most=1)
 
-    def transform(self, learning_rate: Array) -> optax.GradientTransformation:
+    def transform(self, learning_rate: float) -> optax.GradientTransformation:
         return optax.sgd(learning_rate, self.momentum)
 
 
@@ -69,7 +68,7 @@ class RMSProp(Optimizer):
     decay: float = setting(0.99, "Decay of the gradient's mean square.", at_least=0, at_most=1)
     eps: float = setting(1e-5, "Added to the root of that mean square.", at_least=0)
 
-    def transform(self, learning_rate: Array) -> optax.GradientTransformation:
+    def transform(self, learning_rate: float) -> optax.GradientTransformation:
         return optax.rmsprop(learning_rate, self.decay, self.eps, eps_in_sqrt=False)
 
 
@@ -78,7 +77,7 @@ class Muon(Optimizer):
 
     momentum: float = setting(0.95, "Decay of the sum of gradients.", at_least=0, at_most=1)
 
-    def transform(self, learning_rate: Array) -> optax.GradientTransformation:
+    def transform(self, learning_rate: float) -> optax.GradientTransformation:
         return optax.contrib.muon(learning_rate, beta=self.momentum)
 
 

@@ -70,7 +70,7 @@ def _play(policy: TrainedPolicy, greedy: bool, max_frames: int) -> tuple[list[An
     play = jax.jit(partial(act, policy.ppo, policy.weights, greedy=greedy, training=False))
 
     def state_of(actors: Actors) -> Any:
-        return jax.tree.map(lambda leaf: leaf[0], actors.situation.env_state)
+        return jax.tree.map(lambda leaf: leaf[0], actors.task_state.env_state)
 
     states, returns = [state_of(actors)], [0.0]
     for key in keys[1:]:

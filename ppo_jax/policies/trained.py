@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from ppo_jax.algorithm.acting import memory_size, remember, select_action
-from ppo_jax.algorithm.arrays import from_arrays
-from ppo_jax.algorithm.networks import initial_weights
+from ppo_jax.agent.forward import initial_weights
 from ppo_jax.algorithm.records import Weights
 from ppo_jax.config.ppo import PPO
 from ppo_jax.errors import InputError
+from ppo_jax.pure.acting import memory_size, remember, select_action
+from ppo_jax.pure.arrays import from_arrays
 from ppo_jax.results.files import replacing
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import Results, as_results

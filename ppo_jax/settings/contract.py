@@ -1,6 +1,8 @@
 """Calls a part's methods, holds them to their shapes, and collects the metrics that they add."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import jax
@@ -12,39 +14,60 @@ from ppo_jax.settings.part import Part
 
 SCALAR = jax.ShapeDtypeStruct((), jnp.float32)
 
+_collected: ContextVar[dict[str, Array] | None] = ContextVar("collected", default=None)
 
-class Caller:
-    """Any method that is called through this may return `(value, {"name": scalar})`."""
 
-    def __init__(self, *metrics: Mapping[str, Array]) -> None:
-        self.metrics: dict[str, Array] = {}
-        for more in metrics:
-            self.add("A part", more)
+@contextmanager
+def collecting_metrics() -> Iterator[dict[str, Array]]:
+    """Gathers what parts log inside it, by name. An outer one does not get them too."""
+    metrics: dict[str, Array] = {}
+    with _collected.set(metrics):
+        yield metrics
 
-    def __call__(
-        self, part: Part, method: str, *arguments: Any, like: Any = ..., or_scalar: bool = False
-    ) -> Any:
-        result = with_usable_keys(getattr(part, method), *arguments)
-        has_metrics = type(result) is tuple and len(result) == 2 and isinstance(result[1], Mapping)
-        if has_metrics and (like is ... or not _fits(result, like)):
-            result, metrics = result
-            self.add(f"{type(part).__name__}.{method}", metrics)
-        return check_like(
-            part, method, result, SCALAR if or_scalar and _shape(result) == () else like
-        )
 
-    def add(self, source: str, metrics: Mapping[str, Any]) -> None:
-        for name, value in metrics.items():
-            if not (isinstance(name, str) and name and name.isprintable()):
-                raise InputError(f"{source} must name each metric by a line of text, not {name!r}.")
-            if not _fits(value, SCALAR):
-                raise InputError(
-                    f"{source} gives {_shapes(value)} for the metric {name}, which must be a "
-                    "scalar of shape (). Take a mean."
-                )
-            if name in self.metrics:
-                raise InputError(f"{source} adds the metric {name}, which another part adds too.")
-            self.metrics[name] = jax.lax.stop_gradient(jnp.asarray(value, jnp.float32))
+def log_metrics(source: str, metrics: Mapping[str, Any]) -> None:
+    collected = _collected.get()
+    for name, value in metrics.items():
+        if not (isinstance(name, str) and name and name.isprintable()):
+            raise InputError(f"{source} must name each metric by a line of text, not {name!r}.")
+        if "." in name:
+            raise InputError(
+                f"{source} adds the metric {name}, but a dot marks a setting. Give it another name."
+            )
+        if not _fits(value, SCALAR):
+            raise InputError(
+                f"{source} gives {_shapes(value)} for the metric {name}, which must be a "
+                "scalar of shape (). Take a mean."
+            )
+        if collected is None:
+            continue
+        if name in collected:
+            raise InputError(f"{source} adds the metric {name}, which another part adds too.")
+        collected[name] = jax.lax.stop_gradient(jnp.asarray(value, jnp.float32))
+
+
+def merged_metrics(*several: Mapping[str, Array]) -> dict[str, Array]:
+    with collecting_metrics() as merged:
+        for metrics in several:
+            log_metrics("A part", metrics)
+    return merged
+
+
+def checked_call(
+    part: Part, method: str, *arguments: Any, like: Any = ..., or_scalar: bool = False
+) -> Any:
+    """The method's value, if that is shaped `like` this. It may return `(value, metrics)`."""
+    result = with_usable_keys(getattr(part, method), *arguments)
+    has_metrics = type(result) is tuple and len(result) == 2 and isinstance(result[1], Mapping)
+    if has_metrics and (like is ... or not _fits(result, like)):
+        result, metrics = result
+        log_metrics(f"{type(part).__name__}.{method}", metrics)
+    return check_like(part, method, result, SCALAR if or_scalar and _shape(result) == () else like)
+
+
+def with_own_key[Record: Any](record: Record, number: int) -> Record:
+    """Terms or an Experience for one part, so that two parts never draw the same numbers."""
+    return record._replace(key=jax.random.fold_in(record.key, number))
 
 
 def with_usable_keys(method: Callable[..., Any], *arguments: Any) -> Any:

@@ -79,12 +79,12 @@ class Part(metaclass=_DataclassOnce):
         vars(part)[GIVEN] = vars(self)[GIVEN] | fields.keys()
         return part
 
-    def vouches(self, shortcut: str, method: str) -> bool:
-        """Whether the attribute `shortcut` was written for the `method` that is in force.
+    def still_holds(self, claim: str, method: str) -> bool:
+        """Whether the attribute `claim` was written for the `method` that is in force.
 
-        What is true of a class's method need not be true of a subclass's.
+        Adam says that its `transform` is `elementwise`, but a subclass may override `transform`.
         """
-        return issubclass(self.definer(shortcut), self.definer(method))
+        return issubclass(self.definer(claim), self.definer(method))
 
     def overrides(self, method: str) -> bool:
         """Whether the method is not that of the base class which first had it."""

@@ -25,6 +25,11 @@ def stream(key: Array, number: Array | np.uint32) -> Array:
     return jax.random.wrap_key_data(words, impl=PHILOX)
 
 
+def gradient_step_key(update_key: Array, number: Array) -> Array:
+    """Apart from the keys of parts, which fold small numbers into the same key."""
+    return jax.random.fold_in(update_key, number + jnp.uint32(2**31))
+
+
 def any_key() -> Array:
     """A key of the kind that training uses, for finding shapes."""
     return jax.random.wrap_key_data(jnp.zeros(2, jnp.uint32), impl=PHILOX)

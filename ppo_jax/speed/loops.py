@@ -17,7 +17,7 @@ Body = Callable[[Any, Any], tuple[Any, Any]]
 
 
 def scan(
-    body: Body, start: Any, rows: Any, copies: int = 1, small: int = 0, reverse: bool = False
+    body: Body, start: Any, rows: Any, copies: int = 1, small: int = 1, reverse: bool = False
 ) -> tuple[Any, Any]:
     """`jax.lax.scan`.
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 import jax
 import pandas as pd
 
-from ppo_jax.algorithm.metrics import columns_of
-from ppo_jax.algorithm.train import init, step
 from ppo_jax.config.ppo import PPO
 from ppo_jax.errors import InputError, did_you_mean
+from ppo_jax.pure.columns import columns_of
+from ppo_jax.pure.training import init, step
 from ppo_jax.results.axes import axes_of, configs_of
 from ppo_jax.results.plans import Plan
 from ppo_jax.results.questions import RETURNS, SCORES, Question

@@ -11,11 +11,11 @@ from typing import Any
 
 import jax
 
-from ppo_jax.algorithm.contracts import check_contracts, needs_checking
 from ppo_jax.config.memory import check_fits_limit
 from ppo_jax.config.ppo import PPO
 from ppo_jax.config.resolver import Resolved, Resolver
 from ppo_jax.errors import InputError
+from ppo_jax.pure.training import check_parts
 from ppo_jax.results.folder import Folder, History, PathLike
 from ppo_jax.results.log import MAX_POINTS
 from ppo_jax.results.plans import INIT_FROM, NO_START, Config, Plan, roots_of
@@ -82,8 +82,7 @@ def _make_plan(sweep: Sweep, folder: Folder | None, strict: bool, as_before: boo
     if strict:
         resolver.usage.check()
     for ppo, has_code in shapes.values():
-        if needs_checking(ppo, has_code):
-            check_contracts(ppo)
+        check_parts(ppo, has_code)
     digests = {digest for config in configs.values() for digest in config.code.values()}
     plan = Plan(
         configs=list(configs.values()),

@@ -11,11 +11,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from ppo_jax.algorithm.arrays import named
-from ppo_jax.algorithm.networks import initial_weights
+from ppo_jax.agent.forward import initial_weights
 from ppo_jax.config.defaults import earlier
 from ppo_jax.config.ppo import PPO
 from ppo_jax.errors import InputError
+from ppo_jax.pure.arrays import named
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.load import Results
 from ppo_jax.results.plans import AT_STEP, CODE, INIT_FROM, NO_START, Config, Start

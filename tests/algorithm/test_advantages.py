@@ -5,7 +5,8 @@ import pytest
 from pytest import approx
 
 import ppo_jax
-from ppo_jax.algorithm.networks import CRITIC, no_memory, run_networks
+from ppo_jax.agent.agent import Agent
+from ppo_jax.agent.forward import no_memory
 from ppo_jax.algorithm.records import Inputs
 from tests import probes
 from tests.helpers import first_batch, fit, make, record
@@ -38,7 +39,7 @@ def value_of(ppo, weights, observations):
     packed = ppo.task.observations.pack(jnp.array(observations, float)[:, None, None])
     starts = jnp.zeros((len(observations), 1), bool)
     inputs = Inputs(packed, starts, no_memory(ppo, 1, 1))
-    return run_networks(ppo, weights, inputs, CRITIC).heads["critic"].result[-1, 0]
+    return Agent(ppo, weights).values(inputs)[0][-1, 0]
 
 
 @pytest.mark.parametrize("network", ["mlp", "gru"])
@@ -50,8 +51,8 @@ def test_each_time_limit_bootstraps_from_the_state_that_was_cut_off(network):
     def targets(ppo):
         state = ppo_jax.init(ppo, jax.random.key(0))
         weights = state.learner.weights
-        batch = first_batch(ppo, state)
-        return batch.target[:, 0], [value_of(ppo, weights, range(n)) for n in (2, 3, 4)]
+        _, _, target = first_batch(ppo, state)
+        return target[:, 0], [value_of(ppo, weights, range(n)) for n in (2, 3, 4)]
 
     target, next_values = targets(ppo)
     assert target == approx(1 + 0.9 * np.resize(next_values, 16), abs=1e-5)

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import ppo_jax
-from ppo_jax.algorithm.train import step
+from ppo_jax.pure.training import step
 from ppo_jax.results.log import MAX_POINTS, Log
 from tests import probes
 from tests.helpers import fit, flat, make

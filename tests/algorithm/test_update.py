@@ -7,14 +7,11 @@ from pytest import approx
 
 import ppo_jax
 from ppo_jax import A2C, Clipped, KLPenalty, Moments, Terms
-from ppo_jax.algorithm import update
-from ppo_jax.algorithm.networks import BOTH, run_networks
+from ppo_jax.agent.forward import BOTH, run_networks
 from ppo_jax.algorithm.objective import objective, standardized
-from ppo_jax.algorithm.records import StepMetrics
 from ppo_jax.parts.distributions import LOG_STD_ABOVE
-from ppo_jax.settings.contract import Caller
 from tests import probes
-from tests.helpers import first_batch, fit, fit_all, flat, make, record, stage, vmapped
+from tests.helpers import AT_THE_START, first_batch, fit, fit_all, flat, make, record, vmapped
 
 
 @pytest.mark.parametrize(
@@ -45,9 +42,8 @@ def test_one_step_of_ppo_has_the_gradient_of_a2c():
         batch = first_batch(ppo, state)
 
         def loss(weights, part):
-            return objective(
-                ppo.replace(loss=part), state.learner.replace(weights=weights), batch, stage(0.01)
-            )[0]
+            learner = state.learner.replace(weights=weights)
+            return objective(ppo.replace(loss=part), learner, *batch, *AT_THE_START)[0]
 
         parts = Clipped(), A2C(), KLPenalty()
         return [jax.grad(loss)(state.learner.weights, part) for part in parts]
@@ -99,7 +95,7 @@ def test_memory_is_cleared_when_an_episode_ends(end):
     @jax.jit
     def play():
         state = ppo_jax.init(ppo, jax.random.key(0))
-        batch = first_batch(ppo, state)
+        batch = first_batch(ppo, state)[0]
         again = run_networks(ppo, state.learner.weights, batch.inputs, BOTH).heads
         return batch.outputs, batch.value, again["actor"].result, again["critic"].result
 
@@ -110,10 +106,10 @@ def test_memory_is_cleared_when_an_episode_ends(end):
 
 def test_continuous_actions_are_clipped_for_the_environment_alone():
     task = make(probes.Echo, rescale_actions=False).task
-    situation, outputs = task.reset(jax.random.key(0)), jnp.zeros(2)
+    state, outputs = task.reset(jax.random.key(0)), jnp.zeros(2)
     for draw, given in [(3.0, 2), (1.0, 1)]:
         sample = ppo_jax.Gaussian().sample(outputs, jnp.array([draw]), task.actions, None)
-        assert task.step(jax.random.key(0), situation, sample)[1].score == given
+        assert task.step(jax.random.key(0), state, sample)[1].score == given
     assert ppo_jax.Gaussian()(outputs, task.actions).log_prob(jnp.array([3.0])) == approx(-5.418939)
 
 
@@ -161,27 +157,22 @@ def test_the_gradient_is_clipped_by_its_global_norm():
     assert clipped == approx(0.1 * whole / np.linalg.norm(whole), abs=1e-6)
 
 
-def test_an_epoch_uses_each_sample_once_and_logs_the_mean_of_its_minibatches(monkeypatch):
-    def spy(ppo, learner, minibatch, stage):
-        seen = minibatch.target
-        return 0.0, StepMetrics(
-            seen.sum(), (seen**2).sum(), 0.0, (seen == 0).any() * 1.0, 0.0, 0, {}
-        )
+def test_an_epoch_uses_each_sample_once_and_logs_the_mean_of_its_minibatches():
+    class Numbered(ppo_jax.Advantage):
+        def __call__(self, experience):
+            return experience.reward, jnp.arange(64.0).reshape(16, 4)
 
-    monkeypatch.setattr(update, "objective", spy)
-    ppo = make("CartPole-v1", num_epochs=1, num_minibatches=4)
+    class Spy(ppo_jax.Clipped):
+        def __call__(self, terms):
+            seen = terms.target
+            sums = {"sum": seen.sum(), "squares": (seen**2).sum(), "has_first": (seen == 0).any()}
+            return super().__call__(terms), sums
 
-    @jax.jit
-    def logged():
-        state = ppo_jax.init(ppo, jax.random.key(0))
-        batch = first_batch(ppo, state)
-        batch = batch._replace(target=jnp.arange(64.0).reshape(16, 4))
-        return update.update(ppo, state.learner, batch, stage(), Caller())[1]
-
-    losses = logged()
-    assert losses.clip_fraction == 0.25
-    assert 4 * losses.policy_loss == sum(range(64))
-    assert 4 * losses.value_loss == sum(n * n for n in range(64))
+    ppo = make("CartPole-v1", num_epochs=1, num_minibatches=4, advantage=Numbered, loss=Spy)
+    logged = fit(ppo, 1)[1].custom
+    assert logged["has_first"] == 0.25
+    assert 4 * logged["sum"] == sum(range(64))
+    assert 4 * logged["squares"] == sum(n * n for n in range(64))
 
 
 def test_running_moments_equal_those_of_all_the_data():

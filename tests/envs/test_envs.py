@@ -8,12 +8,12 @@ from gymnax.wrappers.compat import LegacyStepAPIWrapper
 from pytest import approx
 
 import ppo_jax
-from ppo_jax.algorithm.train import step
 from ppo_jax.config.presets import presets
 from ppo_jax.envs.actions import actions_for
 from ppo_jax.envs.catalog import env_names
 from ppo_jax.envs.rover import FORWARD, LEFT, REVERSE
 from ppo_jax.envs.suites import SUITES
+from ppo_jax.pure.training import step
 from ppo_jax.statistics.anchors import anchors
 from tests import probes
 from tests.helpers import fit, make

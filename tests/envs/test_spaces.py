@@ -21,9 +21,9 @@ QUICK = {"learning_rate": 0.03, "total_steps": 64 * 60, "c_entropy": 0}
 
 def episode_length(env, **settings):
     task = make(env, **settings).task
-    situation, step = task.reset(KEY), jax.jit(task.step)
+    state, step = task.reset(KEY), jax.jit(task.step)
     for length in range(1, 50):
-        situation, outcome = step(KEY, situation, task.actions.blank_sample())
+        state, outcome = step(KEY, state, task.actions.blank_sample())
         if outcome.ended:
             return length
 

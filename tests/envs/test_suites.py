@@ -149,9 +149,9 @@ def test_the_same_actions_give_the_same_steps(name, settings, ends):
         samples = random.uniform(-0.3, 0.3, (steps, task.actions.dimensions))
     samples = jnp.array(samples.reshape(steps, *task.actions.sample_shape))
 
-    def play(situation, now):
-        situation, outcome = task.step(now[0], situation, now[1])
-        return situation, (situation.observation, outcome)
+    def play(state, now):
+        state, outcome = task.step(now[0], state, now[1])
+        return state, (state.observation, outcome)
 
     ours = jax.device_get(jax.lax.scan(play, task.reset(keys[0]), (keys, samples))[1])
     state, seen = reset(keys[0])[0], set()

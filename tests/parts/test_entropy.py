@@ -7,12 +7,11 @@ import pytest
 from pytest import approx
 
 import ppo_jax
+from ppo_jax.agent.policy import policy_at
 from ppo_jax.algorithm.objective import objective
-from ppo_jax.algorithm.policy import policy_at
 from ppo_jax.algorithm.update import update
-from ppo_jax.settings.contract import Caller
 from tests import probes
-from tests.helpers import first_batch, fit, fit_all, flat, make, stage, vmapped
+from tests.helpers import AT_THE_START, first_batch, fit, fit_all, flat, make, vmapped
 
 BANDIT = {"num_envs": 1024, "rollout_length": 1, "num_epochs": 1, "num_minibatches": 1}
 BANDIT |= {"total_steps": 1024 * 400, "learning_rate": 0.02, "network.hidden": "4"}
@@ -76,12 +75,11 @@ def test_the_bonus_moves_the_actor_in_proportion():
     ppo = make(probes.Bandit, num_epochs=1, num_minibatches=1, optimizer="sgd", max_grad_norm="off")
     state = ppo_jax.init(ppo, jax.random.key(0))
     learner = state.learner.replace(weights=with_logits(ppo, [1.0, 0.0]))
-    batch = first_batch(ppo, state)._replace(
-        advantage=jnp.zeros((16, 4)), target=jnp.zeros((16, 4))
-    )
+    batch = first_batch(ppo, state)[0], jnp.zeros((16, 4)), jnp.zeros((16, 4))
 
     def actor_step(c_entropy):
-        after = update(ppo, learner, batch, stage(c_entropy, 1.0), Caller())[0]
+        own = ppo.replace(c_entropy=c_entropy, learning_rate=1)
+        after = update(own, learner, *batch, *AT_THE_START)[0]
         return after.weights.params["policy_head"]["bias"] - jnp.array([1.0, 0.0])
 
     none, single, double = jax.jit(jax.vmap(actor_step))(jnp.array([0, 0.01, 0.02]))
@@ -90,7 +88,8 @@ def test_the_bonus_moves_the_actor_in_proportion():
     np.testing.assert_allclose([single, double / 2], [towards_uniform] * 2, rtol=1e-4)
 
     def loss(c_entropy):
-        return objective(ppo.replace(c_value=0), learner, batch, stage(c_entropy))[0]
+        own = ppo.replace(c_value=0, c_entropy=c_entropy)
+        return objective(own, learner, *batch, *AT_THE_START)[0]
 
     assert loss(0.0) - loss(0.1) == approx(0.1 * 0.582203, rel=1e-4)
 

@@ -188,10 +188,10 @@ def test_schedules(part, factors):
 
 
 def play(ppo, samples):
-    situation, step, found = ppo.task.reset(KEY), jax.jit(ppo.task.step), []
+    state, step, found = ppo.task.reset(KEY), jax.jit(ppo.task.step), []
     for index, sample in enumerate(samples):
-        situation, outcome = step(jax.random.key(index), situation, jnp.array(sample))
-        found.append((situation, outcome))
+        state, outcome = step(jax.random.key(index), state, jnp.array(sample))
+        found.append((state, outcome))
     return found
 
 

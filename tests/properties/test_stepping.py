@@ -29,7 +29,7 @@ def our_rollout(ppo):
         weights = jax.tree.map(lambda x: jax.numpy.zeros(x.shape, x.dtype), shapes)
         rollout = collect(ppo, weights, initial_actors(ppo, key[None]), key)[1]
         seen = ppo.task.observations.features(rollout.inputs.observation)
-        action = ppo.task.actions.for_env(rollout.sample)
+        action = ppo.task.actions.for_env(rollout.action)
         return seen, action, rollout.outcome, rollout.episode_return
 
     played = jax.jit(play, compiler_options={"xla_backend_optimization_level": 0})(ppo)

@@ -8,13 +8,14 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from ppo_jax.algorithm.entry import entry_point
-from ppo_jax.algorithm.networks import ACTOR, network_keys, one_step, run_networks
-from ppo_jax.algorithm.policy import choose, draw_noise, log_volume, policy_at
-from ppo_jax.algorithm.records import Memory, TrainState, Weights
+from ppo_jax.agent.agent import Agent
+from ppo_jax.agent.forward import layer_keys
+from ppo_jax.agent.policy import action_noise, choose, log_volume, policy_at
+from ppo_jax.algorithm.records import Inputs, Memory, TrainState, Weights
 from ppo_jax.config.ppo import PPO
 from ppo_jax.envs.observations import Packed
 from ppo_jax.errors import InputError
+from ppo_jax.pure.entry import entry_point
 from ppo_jax.speed.keys import any_key
 
 
@@ -43,7 +44,7 @@ def select_action(
         the environment's units. A Gaussian's last two are of the draw before it was clipped.
     """
     batch, observation, outputs, _ = _read(ppo, state, obs, memory, key)
-    sample = choose(ppo, outputs, observation, draw_noise(ppo, key, outputs.shape[:1]), greedy)
+    sample = choose(ppo, outputs, observation, action_noise(ppo, key, outputs.shape[:1]), greedy)
     policy, volume = policy_at(ppo, outputs, observation), log_volume(ppo)
     action = jax.vmap(ppo.task.translate)(ppo.task.actions.for_env(sample))
     results = action, policy.log_prob(sample) - volume, policy.entropy() + volume
@@ -100,11 +101,9 @@ def _read(
     if ppo.task.changes_observations:
         keys = jax.random.split(seeing_key, starts.shape)
         packed, of_wrappers = jax.vmap(partial(_through_wrappers, ppo))(packed, of_wrappers, keys)
-    inputs = one_step(
-        packed, starts, Memory(own, own), network_keys(ppo, network_key, starts.shape)
-    )
-    actor = run_networks(ppo, weights_of(state), inputs, ACTOR).heads["actor"]
-    return batch, packed, actor.result[0], jnp.concatenate([actor.memories[0], of_wrappers], 1)
+    inputs = Inputs(packed, starts, Memory(own, own), layer_keys(ppo, network_key, starts.shape))
+    outputs, own = Agent(ppo, weights_of(state)).outputs(inputs)
+    return batch, packed, outputs, jnp.concatenate([own, of_wrappers], 1)
 
 
 def _through_wrappers(ppo: PPO, packed: Packed, row: Array, key: Array) -> tuple[Packed, Array]:

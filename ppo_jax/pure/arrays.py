@@ -6,7 +6,41 @@ from typing import Any
 import jax
 import numpy as np
 
+from ppo_jax.algorithm.records import TrainState
 from ppo_jax.errors import RunError
+
+# Each field of a TrainState, and its name in checkpoints, which must never change. What lies below
+# a field is stored under its own names: those of a user's state, of optax or of a public record.
+IN_CHECKPOINTS = {
+    "learner/weights": "learner/weights",
+    "learner/optimizer": "learner/optimizer",
+    "learner/entropy_rule": "learner/entropy_rule",
+    "learner/return_moments": "learner/return_moments",
+    "learner/extensions": "learner/extensions",
+    "learner/largest_reward": "learner/largest_reward",
+    "actors/task_state/env_state": "actors/situation/env_state",
+    "actors/task_state/wrapper_states": "actors/situation/wrapper_states",
+    "actors/task_state/observation": "actors/situation/observation",
+    "actors/starts": "actors/starts",
+    "actors/memory/actor": "actors/memory/actor",
+    "actors/memory/critic": "actors/memory/critic",
+    "actors/episode_return": "actors/episode_return",
+    "actors/episode_length": "actors/episode_length",
+    "actors/discounted_return": "actors/discounted_return",
+    "key": "key",
+    "updates": "updates",
+    "diverged": "diverged",
+}
+
+
+def as_in_checkpoints(state: TrainState) -> dict[str, Any]:
+    """Its leaves, in their order, under the names that they are stored by."""
+
+    def stored_name(path: str) -> str:
+        (field,) = (field for field in IN_CHECKPOINTS if f"{path}/".startswith(f"{field}/"))
+        return IN_CHECKPOINTS[field] + path.removeprefix(field)
+
+    return {stored_name(path): leaf for path, leaf in named(state).items()}
 
 
 def to_arrays(tree: Any, prefix: str) -> dict[str, np.ndarray]:

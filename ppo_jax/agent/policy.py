@@ -12,16 +12,19 @@ from ppo_jax.envs.actions import Choices
 from ppo_jax.envs.observations import Packed
 from ppo_jax.errors import InputError
 from ppo_jax.parts.distributions import independent
-from ppo_jax.settings.contract import Caller, with_usable_keys
+from ppo_jax.settings.contract import checked_call, collecting_metrics, with_usable_keys
 from ppo_jax.speed.batching import over_envs
 
 
-def policy_at(
-    ppo: PPO, outputs: Array, observation: Packed, call: Caller | None = None
-) -> distrax.Distribution:
+def policy_at(ppo: PPO, outputs: Array, observation: Packed) -> distrax.Distribution:
     """For `outputs` [..., P] at the observations [..., size] that they were computed from."""
+    with collecting_metrics():  # and dropping them: only the policy that is being trained logs
+        return logged_policy_at(ppo, outputs, observation)
+
+
+def logged_policy_at(ppo: PPO, outputs: Array, observation: Packed) -> distrax.Distribution:
     actions, name = ppo.task.actions, f"{type(ppo.distribution).__name__}.__call__"
-    policy = (call or Caller())(ppo.distribution, "__call__", outputs, actions)
+    policy = checked_call(ppo.distribution, "__call__", outputs, actions)
     wanted = outputs.shape[:-1], actions.sample_shape
     given = tuple(tuple(getattr(policy, x, ("?",))) for x in ("batch_shape", "event_shape"))
     if given != wanted:
@@ -48,7 +51,7 @@ def logits_of(policy: distrax.Distribution) -> Array | None:
     return each.logits if isinstance(each, distrax.Categorical) else None
 
 
-def draw_noise(ppo: PPO, key: Array, batch: tuple[int, ...]) -> Array:
+def action_noise(ppo: PPO, key: Array, batch: tuple[int, ...]) -> Array:
     """All the randomness of a batch of samples."""
     if _samples_from_noise(ppo):
         return ppo.distribution.noise(key, batch, ppo.task.actions)
@@ -78,7 +81,7 @@ def log_volume(ppo: PPO) -> Array | float:
 
 
 def _samples_from_noise(ppo: PPO) -> bool:
-    return ppo.distribution.vouches("sample", "__call__")
+    return ppo.distribution.still_holds("sample", "__call__")
 
 
 def _legal(ppo: PPO, observation: Packed) -> Array | None:

@@ -1,4 +1,4 @@
-"""Runs the actor and the critic on observations."""
+"""The forward pass of the actor and the critic, with what their layers draw, log and give."""
 
 from collections import defaultdict
 from functools import cache
@@ -9,21 +9,22 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.algorithm import dropout, normalize
-from ppo_jax.algorithm.actor_critic import ActorCritic, Head
+from ppo_jax.agent import dropout
+from ppo_jax.agent.actor_critic import ActorCritic, Head
 from ppo_jax.algorithm.records import Inputs, Memory, Weights
 from ppo_jax.config.ppo import PPO
-from ppo_jax.envs.observations import Observations, Packed
+from ppo_jax.envs.observations import Observations
 from ppo_jax.errors import InputError
+from ppo_jax.parts.moments import CLIPPED_EPSILON, Moments
 from ppo_jax.parts.networks import BUILT_IN_NETWORKS
-from ppo_jax.settings.contract import Caller, with_usable_keys
+from ppo_jax.settings.contract import collecting_metrics, log_metrics, with_usable_keys
 from ppo_jax.speed.keys import any_key
 
 ACTOR, CRITIC, BOTH = ("actor",), ("critic",), ("actor", "critic")
 KNOWN_COLLECTIONS = {"params", "metrics", "intermediates"}
 
 
-class Run(NamedTuple):
+class Pass(NamedTuple):
     heads: dict[str, Head]
     metrics: dict[str, Array]  # [] the mean of what layers sowed under each name
     layers: Any  # [L, S, ...] each layer's output, if that was asked for
@@ -41,30 +42,19 @@ def initial_weights(ppo: PPO, key: Array) -> Weights:
             "sample's policy must depend on that sample and the parameters alone, or the "
             "probability ratio is wrong. In place of BatchNorm, use LayerNorm."
         )
-    return Weights(variables["params"], normalize.initial_observation_moments(ppo))
+    observations = ppo.task.observations
+    channels = observations.channels[: observations.structure.num_leaves]
+    moments = tuple(Moments.none(channel.feature_shape) for channel in channels)
+    return Weights(variables["params"], moments if ppo.normalize_observations else ())
 
 
 def no_memory(ppo: PPO, *batch: int) -> Memory:
     return Memory(*[jnp.zeros((*batch, ppo.network.memory_size), jnp.float32)] * 2)
 
 
-def one_step(observation: Packed, starts: Array, memory: Memory, keys: Any = None) -> Inputs:
-    """Arrays [S, ...] as sequences of one step."""
-    return jax.tree.map(lambda leaf: leaf[None], Inputs(observation, starts, memory, keys))
-
-
-def network_keys(ppo: PPO, key: Array, shape: tuple[int, ...]) -> Array | None:
-    """For `Inputs.keys`: None unless the network draws random numbers."""
+def layer_keys(ppo: PPO, key: Array, shape: tuple[int, ...]) -> Array | None:
+    """None unless the network draws random numbers."""
     return jax.random.split(key, shape) if _draws_random_numbers(ppo) else None
-
-
-def compact(ppo: PPO, observation: Packed) -> Any:
-    """Observations [L, S, ...] in the form that this network reads fastest."""
-    network = ppo.network
-    is_vouched = all(network.vouches("reads_sparse", x) for x in ("features", "unroll"))
-    if network.reads_sparse and is_vouched and not ppo.normalize_observations:
-        return ppo.task.observations.compact(observation)
-    return observation
 
 
 def run_networks(
@@ -75,7 +65,7 @@ def run_networks(
     features: Any = None,
     with_dropout: bool = False,
     with_layers: bool = False,
-) -> Run:
+) -> Pass:
     """Run the networks that `heads` names.
 
     Args:
@@ -83,8 +73,11 @@ def run_networks(
         with_dropout: Whether dropout is on, as it is for the policy that is being trained.
         with_layers: Whether to keep the output of every layer.
     """
-    features = ppo.task.observations.features(inputs.observation) if features is None else features
-    features = normalize.standardize(ppo, features, weights.observation_moments)
+    if features is None:
+        stored = inputs.observation if inputs.prepared is None else inputs.prepared
+        features = ppo.task.observations.features(stored)
+    if weights.observation_moments:
+        features = _standardized(ppo, features, weights.observation_moments)
     memory, starts = jax.tree.map(lambda leaf: leaf[0], inputs.memory), inputs.starts
 
     def run(features: Any, memory: Memory, starts: Array, key: Array | None = None) -> Any:
@@ -98,7 +91,8 @@ def run_networks(
 
     with dropout.switched(with_dropout):
         if _draws_random_numbers(ppo):
-            keys = jnp.broadcast_to(any_key(), starts.shape) if inputs.keys is None else inputs.keys
+            keys = inputs.layer_keys
+            keys = jnp.broadcast_to(any_key(), starts.shape) if keys is None else keys
             found, sown = with_usable_keys(
                 dropout.sample_by_sample, run, features, memory, starts, keys
             )
@@ -106,7 +100,18 @@ def run_networks(
         else:
             (found, sown), sown_axes = run(features, memory, starts), 0
     layers = _layers(sown.get("intermediates", {}), starts.shape, sown_axes)
-    return Run(found, _metrics(sown.get("metrics", {}), sown_axes), layers)
+    return Pass(found, _metrics(sown.get("metrics", {}), sown_axes), layers)
+
+
+def _standardized(ppo: PPO, features: Any, moments: tuple[Moments, ...]) -> Any:
+    def standardized(own: Moments, values: Array) -> Array:
+        if ppo.normalization == "clipped":
+            return own.standardize(values, CLIPPED_EPSILON)
+        # Before there are statistics, anything but zeros would show the units.
+        return jnp.where(own.samples > 0, own.standardize(values), 0)
+
+    leaves, structure = jax.tree.flatten(features)
+    return jax.tree.unflatten(structure, map(standardized, moments, leaves, strict=True))
 
 
 def _networks(ppo: PPO) -> ActorCritic:
@@ -147,9 +152,10 @@ def _metrics(sown: Any, leading_axes: int) -> dict[str, Array]:
     by_name = defaultdict(list)
     for path, values in flax.traverse_util.flatten_dict(sown).items():
         for value in values if isinstance(values, tuple) else [values]:
-            call, mean = Caller(), jnp.mean(jnp.asarray(value, float), tuple(range(leading_axes)))
-            call.add(f"The layer {'/'.join(path[:-1])}", {path[-1]: mean})
-            by_name[path[-1]].append(call.metrics[path[-1]])
+            mean = jnp.mean(jnp.asarray(value, float), tuple(range(leading_axes)))
+            with collecting_metrics() as checked:
+                log_metrics(f"The layer {'/'.join(path[:-1])}", {path[-1]: mean})
+            by_name[path[-1]].append(checked[path[-1]])
     return {name: jnp.stack(values).mean() for name, values in by_name.items()}
 
 

@@ -11,7 +11,7 @@ from ppo_jax.algorithm.records import Memory
 from ppo_jax.errors import InputError
 from ppo_jax.parts.layers import Dense
 from ppo_jax.parts.networks import Network
-from ppo_jax.settings.contract import Caller
+from ppo_jax.settings.contract import checked_call, collecting_metrics
 
 
 class Head(NamedTuple):
@@ -31,19 +31,22 @@ class Trunk(nn.Module):
     def __call__(self, observation: Any, memory: Array, starts: Array) -> tuple[Array, Array]:
         """Features [L * S, F] and memories [L, S, M]."""
         rows = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), observation)
-        call, method = Caller(), "features"
         memories = jnp.zeros((*starts.shape, self.network.memory_size), jnp.float32)
-        if self.network.memory_size or self.network.overrides("unroll"):
-            method, like = "unroll", (..., memories)
-            features, memories = call(self.network, method, rows, memory, starts, like=like)
-        else:
-            features = call(self.network, method, rows)
+        with collecting_metrics() as metrics:
+            if self.network.memory_size or self.network.overrides("unroll"):
+                method, given = "unroll", (rows, memory, starts)
+                features, memories = checked_call(
+                    self.network, method, *given, like=(..., memories)
+                )
+            else:
+                method = "features"
+                features = checked_call(self.network, method, rows)
         if getattr(features, "shape", ())[:-1] != (starts.size,):
             raise InputError(
                 f"{type(self.network).__name__}.{method} must return features of shape "
                 f"({starts.size}, any), but returned shape {getattr(features, 'shape', features)}."
             )
-        for name, value in call.metrics.items():
+        for name, value in metrics.items():
             self.sow("metrics", name, value)
         return features.astype(jnp.float32), memories
 
