@@ -47,7 +47,10 @@ def make(env, **changes):
 def vmapped(ppo, **axes):
     """A PPO with a leading axis of runs, which differ in `axes`."""
     rows = zip(*axes.values(), strict=True)
-    ppos = [ppo.replace(**dict(zip(axes, row, strict=True))) for row in rows]
+    return stack([ppo.replace(**dict(zip(axes, row, strict=True))) for row in rows])
+
+
+def stack(ppos):
     return jax.tree.map(lambda *leaves: jax.numpy.array(leaves), *ppos)
 
 

@@ -20,7 +20,7 @@ from timing import header, row
 from workloads import named
 
 import ppo_jax
-from ppo_jax.execution.programs import stack, start_runs
+from ppo_jax.execution.programs import start_runs
 
 ROWS = [
     *("small:16", "minatar:16", "cnn:16", "gru:16", "odd:16", "drawn-1:16", "drawn-2:16"),
@@ -37,7 +37,8 @@ def counted(update: Callable[..., Any], *arguments: Any) -> tuple[Program, float
 def compare(name: str, runs: int, precision: str) -> list[str]:
     workload, keys = named(name), np.zeros((runs, 2), np.uint32)
     settings = workload.settings | {"precision": precision}
-    ppos = stack([ppo_jax.PPO.for_env(workload.env, preset="none", **settings)] * runs)
+    ppo = ppo_jax.PPO.for_env(workload.env, preset="none", **settings)
+    ppos = jax.eval_shape(jax.vmap(lambda: ppo, axis_size=runs))
     ours, took = counted(ppo_jax.step, ppos, jax.eval_shape(jax.vmap(start_runs), ppos, keys[:, 0]))
     rejax = peer.make(workload)
     with jax.default_matmul_precision("float32"):

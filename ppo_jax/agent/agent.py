@@ -14,7 +14,7 @@ from ppo_jax.config.ppo import PPO
 from ppo_jax.envs.observations import Packed
 from ppo_jax.parts.records import Networks, Outputs
 from ppo_jax.settings.contract import log_metrics
-from ppo_jax.speed.forms import PLAIN, using_form
+from ppo_jax.speed.platforms import PLAIN, tracing_for
 from ppo_jax.speed.rare import where_needed
 
 
@@ -78,7 +78,7 @@ class Agent:
         def run(observation: Any, params: Any) -> Outputs:
             weights = self.weights._replace(params=params)
             features = _reshaped(observation, shape, steps)
-            with using_form(PLAIN):  # the faster forms have a gradient, but no `jax.jvp`
+            with tracing_for(PLAIN):  # the faster forms have a gradient, but no `jax.jvp`
                 found = run_networks(
                     ppo, weights, inputs, BOTH, features, with_dropout=True, with_layers=True
                 )

@@ -12,7 +12,7 @@ from ppo_jax.algorithm.records import Learner
 from ppo_jax.config.ppo import PPO
 from ppo_jax.errors import blaming
 from ppo_jax.speed.flat import Packing, packer_for
-from ppo_jax.speed.forms import gradient_with_aux
+from ppo_jax.speed.platforms import gradient_with_aux
 
 # (params, the optimiser's state, gradient) -> (params, the optimiser's state)
 Descend = Callable[[Any, Any, Any], tuple[Any, Any]]

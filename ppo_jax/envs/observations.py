@@ -11,7 +11,7 @@ import numpy as np
 from ppo_jax.envs.facts import Facts
 from ppo_jax.envs.masks import MASK_KEY, names_of
 from ppo_jax.errors import InputError
-from ppo_jax.speed.forms import on_cpu
+from ppo_jax.speed.platforms import on_cpu
 from ppo_jax.speed.products import as_floats
 from ppo_jax.speed.sparse import FEWEST_FEATURES, OnesAt, find_ones, guess_ones
 

@@ -19,7 +19,7 @@ from ppo_jax.settings.contract import (
     strongly_typed,
     with_usable_keys,
 )
-from ppo_jax.speed.forms import without_breakpoints
+from ppo_jax.speed.platforms import without_breakpoints
 
 
 class WrapperState(NamedTuple):

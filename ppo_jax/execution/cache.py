@@ -1,11 +1,10 @@
 """Turns JAX's persistent compilation cache on for the length of a sweep, and keeps it sound."""
 
 import os
-import re
+import time
 import warnings
 import zlib
 from collections.abc import Iterator
-from compression import zstd
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from jax._src import compilation_cache as jax_cache
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
 MAX_BYTES = 2**30
-UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '(\w+)'")
+CLOCK_SKEW_SECONDS = 2  # between this machine and the one that holds the folder
 
 
 @contextmanager
@@ -28,10 +27,12 @@ def compilation_cache() -> Iterator[None]:
             # XLA's own caches are written by all the tasks of an array at once, and never evicted.
             "jax_persistent_cache_enable_xla_caches": "none",
         }
-        if not jax.config.values["jax_compilation_cache_dir"] and (directory := _own_directory()):
+        directory = None if jax.config.jax_compilation_cache_dir else private_directory("programs")
+        if directory and os.access(directory, os.W_OK):  # a home may be read-only
             changes["jax_compilation_cache_dir"] = str(directory)
             changes["jax_compilation_cache_max_size"] = MAX_BYTES
-            # JAX prefers zstd, but only its zlib entries have a checksum.
+            undo.callback(_drop_damaged_entries, directory, time.time() - CLOCK_SKEW_SECONDS)
+            # Only JAX's zlib entries have a checksum, and it has no option to prefer them to zstd.
             undo.callback(vars(jax_cache).update, zstd=jax_cache.zstd)
             vars(jax_cache).update(zstd=None)
         for name, value in changes.items():
@@ -39,7 +40,6 @@ def compilation_cache() -> Iterator[None]:
             jax.config.update(name, value)
         reset_cache()
         undo.callback(reset_cache)
-        undo.enter_context(_dropping_unreadable_entries())
         yield
 
 
@@ -60,45 +60,13 @@ def is_private(status: os.stat_result) -> bool:
     return os.name == "nt" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
 
 
-def _own_directory() -> Path | None:
-    """None if it cannot be written, as in a read-only home."""
-    if not (directory := private_directory("programs")):
-        return None
-    with suppress(OSError):
-        # One entry without its time of use, as a killed process leaves, stops all of JAX's writes.
-        for path in directory.glob("*-cache"):
-            path.with_name(path.name.removesuffix("cache") + "atime").touch()
-    return directory if os.access(directory, os.W_OK) else None
-
-
-@contextmanager
-def _dropping_unreadable_entries() -> Iterator[None]:
-    """JAX compiles around a damaged entry, but never replaces it. Its warning names no key."""
-    show = warnings.showwarning
-
-    def show_or_repair(message: Warning | str, *details: Any, **more: Any) -> None:
-        match = UNREADABLE.match(str(message))
-        directory = Path(jax.config.values["jax_compilation_cache_dir"] or "")
-        for path in filter(_is_damaged, directory.glob(f"{match[1]}-*-cache")) if match else ():
-            with suppress(OSError):
-                path.unlink()
-            message = UserWarning(
-                "An entry of the compilation cache was damaged; compiling it again."
-            )
-        show(message, *details, **more)
-
-    with warnings.catch_warnings():
-        warnings.filterwarnings("always", UNREADABLE.pattern)
-        warnings.showwarning = show_or_repair
-        yield
-
-
-def _is_damaged(entry: Path) -> bool:
-    """JAX gives the same warning for a sound entry whose lock has timed out."""
-    try:
-        jax_cache.decompress_executable(entry.read_bytes())
-    except OSError:
-        return False
-    except zlib.error, zstd.ZstdError:
-        return True
-    return False
+def _drop_damaged_entries(directory: Path, used_since: float) -> None:
+    """JAX warns of such an entry and compiles around it, but would never replace it."""
+    for time_of_use in directory.glob("*-atime"):
+        entry = time_of_use.with_name(time_of_use.name.removesuffix("atime") + "cache")
+        with suppress(OSError):  # another process may be evicting it
+            try:
+                if time_of_use.stat().st_mtime >= used_since:
+                    zlib.decompress(entry.read_bytes())
+            except zlib.error:
+                entry.unlink()

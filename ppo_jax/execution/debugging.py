@@ -10,7 +10,7 @@ from ppo_jax.algorithm.records import TrainState
 from ppo_jax.execution.programs import start_runs
 from ppo_jax.pure.training import step
 from ppo_jax.results.folder import Folder, PathLike
-from ppo_jax.speed.forms import PLAIN, using_form, without_breakpoints
+from ppo_jax.speed.platforms import PLAIN, tracing_for, without_breakpoints
 from ppo_jax.sweeps.planning import plan_sweep
 from ppo_jax.sweeps.stored import PPOBuilder
 from ppo_jax.sweeps.sweep import Sweep
@@ -35,7 +35,7 @@ def debug(sweep: Sweep, out: PathLike | None = None) -> TrainState:
         first = {name: array[0] for name, array in policy.items()}
         state = start_runs(ppo, jax.numpy.uint32(plan.seeds[config.env][0]), first)
     for number in range(1, config.total_updates + 1):
-        with jax.disable_jit(), using_form(PLAIN):
+        with jax.disable_jit(), tracing_for(PLAIN):
             state, metrics = step(ppo, state)
         shown = {x: getattr(metrics, x) for x in ("episode_return", "entropy_nats", "value_loss")}
         text = "  ".join(f"{name} {value:.4g}" for name, value in (shown | metrics.custom).items())

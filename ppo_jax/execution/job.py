@@ -13,7 +13,7 @@ from ppo_jax.envs.factory import constructor_settings
 from ppo_jax.execution import executables
 from ppo_jax.execution.devices import Hardware, find_hardware
 from ppo_jax.execution.layout import lay_out
-from ppo_jax.execution.programs import Purpose, signature
+from ppo_jax.execution.programs import ProgramKind, signature
 from ppo_jax.results.axes import configs_of
 from ppo_jax.results.blocks import EVERYTHING, Block
 from ppo_jax.results.folder import Contents, Folder
@@ -56,13 +56,13 @@ class Job:
     def modes(self, config: str) -> dict[str, Value]:
         return self.builder.modes(self.configs[config])
 
-    def purpose(self, block: Block) -> Purpose:
+    def program_kind(self, block: Block) -> ProgramKind:
         config = self.configs[block.runs[0].config]
         name = ""
         if self.keeps_executables:  # all else about a program shows in its PPO's structure
             arguments = constructor_settings(constructor_of(config.env))
             name = repr([config.env, *(config.settings.get(name) for name in arguments)])
-        return Purpose(config.start is not None, config.trains, name)
+        return ProgramKind(config.start is not None, config.trains, name)
 
     @cached_property
     def keeps_executables(self) -> bool:

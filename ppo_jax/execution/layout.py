@@ -12,7 +12,7 @@ from ppo_jax.config.ppo import PPO
 from ppo_jax.execution.devices import Hardware
 from ppo_jax.results.blocks import Block, split
 from ppo_jax.results.plans import Config, RunId
-from ppo_jax.sweeps.gpu_shares import MAX_WIDTH, Group, share
+from ppo_jax.sweeps.gpu_shares import MAX_WIDTH, AlikeRuns, share
 
 # A CPU gains from a wider block only while it spreads the fixed cost of each rollout step.
 # One with up to twice the environments may still need less padding.
@@ -59,10 +59,10 @@ def lay_out(
             blocks += _at_a_compiled_width(own, even[0].width, widths, ppo, cores) or even
         return kept, blocks
 
-    def for_a_gpu(own: list[RunId]) -> Group:
+    def for_a_gpu(own: list[RunId]) -> AlikeRuns:
         ppo = ppo_of(own[0].config)
         fitting = int((hardware.bytes_a_worker - shared_bytes(ppo)) / estimate_bytes(ppo))
-        return Group(own, configs[own[0].config], min(max(fitting, 1), MAX_WIDTH))
+        return AlikeRuns(own, configs[own[0].config], min(max(fitting, 1), MAX_WIDTH))
 
     shared = share([*map(for_a_gpu, groups.values())], len(hardware.workers))
     return kept, [block for block, _ in shared]

@@ -22,7 +22,7 @@ from ppo_jax.pure.training import init, play_episodes, step
 from ppo_jax.settings.modes import current_modes, in_modes
 from ppo_jax.speed import compiler
 from ppo_jax.speed.batching import is_table
-from ppo_jax.speed.forms import using_form
+from ppo_jax.speed.platforms import tracing_for
 
 MAX_CHUNK = 128  # updates between two visits to the host
 THREADS_PAY_FROM_BYTES = 2**23
@@ -34,7 +34,9 @@ background = ThreadPoolExecutor(max_workers=256, thread_name_prefix="ppo_jax")
 _lock = threading.RLock()
 
 
-class Purpose(NamedTuple):
+class ProgramKind(NamedTuple):
+    """What a program depends on beside its runs' settings."""
+
     starts_from_policies: bool = False
     trains: bool = True
     stored_as: str = ""  # a name for `executables`, if it may be kept there
@@ -74,11 +76,6 @@ def signature(ppo: PPO) -> tuple[Any, ...]:
     return structure, tuple(getattr(leaf, "shape", ()) for leaf in leaves)
 
 
-def stack(ppos: Sequence[PPO]) -> PPO:
-    """One PPO whose leaves have a leading axis of runs."""
-    return jax.tree.map(lambda *leaves: np.array(leaves, _shape(leaves[0]).dtype), *ppos)
-
-
 def leaves_of(ppos: Sequence[PPO]) -> tuple[list[np.ndarray], tuple[int | None, ...]]:
     """For a program: each with a leading axis of runs, but for tables that all the runs share.
 
@@ -116,13 +113,13 @@ class Program:
         axes: tuple[int | None, ...],
         device: jax.Device,
         modes: tuple[Any, ...],
-        purpose: Purpose,
+        kind: ProgramKind,
     ) -> None:
-        self._structure, self._leaves, self._purpose = structure, list(leaves), purpose
+        self._structure, self._leaves, self._kind = structure, list(leaves), kind
         self._axes, self._width = list(axes), leaves[axes.index(0)].shape[0]
         self._device, self._modes = device, dict(modes)
         self.advance: Future[Any] | None = None
-        if purpose.trains:
+        if kind.trains:
             self.advance = background.submit(self._build, self._advance, compiler.TRAINING)
         self.start = background.submit(self._build, self._start, compiler.RUN_ONCE)
         self.score = background.submit(self._build, self._score, compiler.EVALUATION)
@@ -143,10 +140,8 @@ class Program:
             after, table = advance_runs(*self._unflattened(leaves, state), count)
             return as_in_checkpoints(after), table
 
-        count = jax.ShapeDtypeStruct((), np.int32)
-        return self._lower(
-            jax.vmap(advance, (self._axes, 0, None)), as_in_checkpoints(self._state), count
-        )
+        shapes = as_in_checkpoints(self._state), jax.ShapeDtypeStruct((), np.int32)
+        return self._lower(jax.vmap(advance, (self._axes, 0, None)), *shapes)
 
     def _score(self) -> Any:
         def score(leaves: list[Any], state: Named) -> Any:
@@ -157,11 +152,10 @@ class Program:
     @cached_property
     def _start_arguments(self) -> tuple[Any, Named]:
         seeds = jax.ShapeDtypeStruct((self._width,), np.uint32)
-        if not self._purpose.starts_from_policies:
+        if not self._kind.starts_from_policies:
             return seeds, {}
-        return seeds, named(
-            jax.eval_shape(self._start_runs, self._leaves, seeds, {}).learner.weights
-        )
+        state = jax.eval_shape(self._start_runs, self._leaves, seeds, {})
+        return seeds, named(state.learner.weights)
 
     @cached_property
     def _state(self) -> TrainState:
@@ -173,10 +167,6 @@ class Program:
             return start_runs(self._structure.unflatten(leaves), seed, policy)
 
         return jax.vmap(start, (self._axes, 0, 0))(leaves, seeds, policies)
-
-    @property
-    def _ppos(self) -> PPO:
-        return self._structure.unflatten(self._leaves)
 
     def _unflattened(self, leaves: list[Any], state: Named) -> tuple[PPO, TrainState]:
         in_order = [state[name] for name in as_in_checkpoints(self._state)]
@@ -195,15 +185,16 @@ class Program:
 
         def trace_and_compile() -> Any:
             # Tracing holds the GIL anyway; in turn, the first function can start compiling sooner.
-            with _lock, in_modes(self._modes), using_form(platform):
+            with _lock, in_modes(self._modes), tracing_for(platform):
                 lowered = lower()
                 # Blocks are wider than one run only where every core already has its own.
-                threads = self._width == 1 and estimate_bytes(self._ppos) >= THREADS_PAY_FROM_BYTES
+                ppos = self._structure.unflatten(self._leaves)
+                threads = self._width == 1 and estimate_bytes(ppos) >= THREADS_PAY_FROM_BYTES
             return lowered.compile(compiler.compiler_options(platform, effort, cores, threads))
 
-        if not self._purpose.stored_as:
+        if not self._kind.stored_as:
             return trace_and_compile()
-        name = self._purpose, lower.__name__, self._structure, self._leaves, self._modes, cores
+        name = self._kind, lower.__name__, self._structure, self._leaves, self._modes, cores
         with in_modes(self._modes):
             return executables.kept(repr(name), self._device, trace_and_compile)
 
@@ -212,13 +203,13 @@ _program = lru_cache(maxsize=64)(Program)
 _cache_lock = threading.Lock()
 
 
-def program_for(ppos: Sequence[PPO], device: jax.Device, purpose: Purpose) -> Program:
+def program_for(ppos: Sequence[PPO], device: jax.Device, kind: ProgramKind) -> Program:
     """The program for a block's runs, made at most once however many workers ask."""
     leaves, structure = jax.tree.flatten(ppos[0])
     stacked, axes = leaves_of(ppos)
     shapes = tuple(_shape(x).update(shape=y.shape) for x, y in zip(leaves, stacked, strict=True))
     with _cache_lock:
-        return _program(structure, shapes, axes, device, tuple(current_modes().items()), purpose)
+        return _program(structure, shapes, axes, device, tuple(current_modes().items()), kind)
 
 
 def forget_programs() -> None:

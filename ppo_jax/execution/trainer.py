@@ -57,7 +57,7 @@ class Trainer:
         self._configs = [job.configs[run.config] for run in block.padded_runs]
         self._config, ppos = self._configs[0], job.ppos_of(block)
         self._actions, self._origins = ppos[0].task.actions, [job.origins[self._config.id]]
-        self._program = program_for(ppos, device, job.purpose(block))
+        self._program = program_for(ppos, device, job.program_kind(block))
         self._leaves = jax.device_put(leaves_of(ppos)[0], device)
         self._updates = 0
         self._healthy_updates = np.zeros(len(block.runs), np.int64)  # fewer if a run diverged

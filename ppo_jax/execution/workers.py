@@ -85,7 +85,7 @@ class Workers:
         if block in self._programs[:-1] and len({*job.hardware.workers}) == 1:
             following = self._programs[self._programs.index(block) + 1]
             with in_modes(job.modes(following.runs[0].config)):
-                program_for(job.ppos_of(following), device, job.purpose(following))
+                program_for(job.ppos_of(following), device, job.program_kind(following))
         trainer.train(job.hardware.bytes_a_worker, self._listen)
 
     def _shrink(self, block: Block, width: int) -> None:

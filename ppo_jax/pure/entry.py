@@ -7,7 +7,7 @@ from typing import Any
 
 from ppo_jax.config.ppo import PPO
 from ppo_jax.parts import checked
-from ppo_jax.speed.forms import for_each_platform
+from ppo_jax.speed.platforms import for_each_platform
 from ppo_jax.speed.precision import using_precision
 
 

@@ -16,7 +16,7 @@ from ppo_jax.pure.columns import check_custom_names
 from ppo_jax.pure.entry import entry_point
 from ppo_jax.settings.contract import strongly_typed
 from ppo_jax.speed.batching import run_by_run
-from ppo_jax.speed.forms import current_form, using_form
+from ppo_jax.speed.platforms import traced_for, tracing_for
 
 
 @jax.jit
@@ -93,7 +93,7 @@ def check_parts(ppo: PPO, has_users_code: bool) -> None:
     """
     if not has_users_code and type(ppo.bonus) is Shannon:
         return  # built-in parts all fit together, but for a bonus that needs a closed form
-    with blaming("A part fails in training."), using_form(current_form()):
+    with blaming("A part fails in training."), tracing_for(traced_for()):
         state = init.eval_shape(ppo, jax.eval_shape(jax.random.PRNGKey, 0))
         step.eval_shape(ppo, state)
         play_episodes.eval_shape(ppo, state.learner.weights, state.key)

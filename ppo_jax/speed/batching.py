@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from ppo_jax.speed.forms import PLAIN, current_form, on_cpu
+from ppo_jax.speed.platforms import PLAIN, on_cpu, traced_for
 
 TABLE_SIZE = 1024
 
@@ -19,7 +19,7 @@ def is_table(leaf: Any) -> bool:
 
 def over_envs(function: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.vmap`. The plain form loops, so that without jit the function sees numbers."""
-    if current_form() == PLAIN:
+    if traced_for() == PLAIN:
         return lambda *arguments: jax.lax.map(lambda row: function(*row), arguments)
     return jax.vmap(function)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.flatten_util import ravel_pytree
 
-from ppo_jax.speed.forms import PLAIN, current_form
+from ppo_jax.speed.platforms import PLAIN, traced_for
 
 Packing = Callable[[list[Any]], list[Any]]
 
@@ -20,7 +20,7 @@ def packer_for(trees: list[Any], elementwise: bool) -> tuple[Packing, Packing]:
 
     In each pytree, whatever is shaped like its parameters becomes a vector, as Adam's moments do.
     """
-    if not elementwise or current_form() == PLAIN:
+    if not elementwise or traced_for() == PLAIN:
         return list, list
     return (
         lambda items: [*map(_pack, trees, items, strict=True)],

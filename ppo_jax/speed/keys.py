@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jax.extend.random import define_prng_impl
 
-from ppo_jax.speed.forms import computed_once
+from ppo_jax.speed.platforms import computed_once
 
 # Update n uses stream n, which is below 2**31.
 INIT_STREAM, EVALUATION_STREAM = np.uint32(2**31), np.uint32(2**31 + 1)

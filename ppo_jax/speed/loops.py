@@ -9,7 +9,7 @@ from jax import Array
 from jax.extend import core
 from jax.flatten_util import ravel_pytree
 
-from ppo_jax.speed.forms import on_gpu
+from ppo_jax.speed.platforms import on_gpu
 
 MOST_OPERATIONS = 2_000
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ppo_jax.errors import InputError
-from ppo_jax.speed.forms import PLAIN, current_form, on_gpu
+from ppo_jax.speed.platforms import PLAIN, on_gpu, traced_for
 
 IN_JAX = {"float32": "float32", "tf32": "tensorfloat32", "bfloat16": "BF16_BF16_F32"}
 
@@ -41,7 +41,7 @@ def is_bfloat16() -> bool:
 
 def bfloat16_product(left: Array, right: Array) -> Array:
     """Rounds on a CPU too, which ignores JAX's option."""
-    return _forward(left, right)[0] if current_form() == PLAIN else _keeping_rounded(left, right)
+    return _forward(left, right)[0] if traced_for() == PLAIN else _keeping_rounded(left, right)
 
 
 @jax.custom_vjp

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.speed.forms import on_cpu, on_gpu
+from ppo_jax.speed.platforms import on_cpu, on_gpu
 from ppo_jax.speed.precision import bfloat16_product, is_bfloat16
 from ppo_jax.speed.sparse import OnesAt, times
 

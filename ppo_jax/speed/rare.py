@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.speed.forms import PLAIN, current_form, on_gpu
+from ppo_jax.speed.platforms import PLAIN, on_gpu, traced_for
 
 
 def where_needed(
@@ -17,7 +17,7 @@ def where_needed(
 
     Each round takes just the first step that is left in every environment.
     """
-    if current_form() == PLAIN:
+    if traced_for() == PLAIN:
         return jnp.where(needed, jax.lax.map(function, inputs), otherwise)
     if on_gpu():  # where a loop of unknown length would wait for the host at each turn
         # After `otherwise` and not beside it, which would take twice the memory.

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.speed.forms import PLAIN, current_form
 from ppo_jax.speed.loops import scan
+from ppo_jax.speed.platforms import PLAIN, traced_for
 from ppo_jax.speed.products import product
 
 COPIES = 4  # of a step, on a GPU
@@ -37,7 +37,7 @@ def recur(
 
     `inputs` is [T, B, gates * M]. `memory` [B, M] is cleared wherever `starts` [T, B] is true.
     """
-    chosen = _plain if current_form() == PLAIN else _fast
+    chosen = _plain if traced_for() == PLAIN else _fast
     return chosen(gated, kernel, bias, inputs, memory, starts)
 
 

@@ -11,7 +11,7 @@ from jax import Array
 from jax.extend import core
 
 from ppo_jax.speed.batching import is_table, over_envs
-from ppo_jax.speed.forms import PLAIN, computed_once, current_form, on_cpu, on_gpu
+from ppo_jax.speed.platforms import PLAIN, computed_once, on_cpu, on_gpu, traced_for
 
 # In the units of `cost_of`. On a GPU, a loop of unknown length waits for the host at each turn.
 DEAR_ON_A_CPU, DEAR_ELSEWHERE = 6_000, 300_000
@@ -67,7 +67,7 @@ def _with_boards_once(leaf: Array) -> Array:
 
 
 def _is_dear(cost: int) -> bool:
-    return cost > (DEAR_ON_A_CPU if on_cpu() else DEAR_ELSEWHERE) and current_form() != PLAIN
+    return cost > (DEAR_ON_A_CPU if on_cpu() else DEAR_ELSEWHERE) and traced_for() != PLAIN
 
 
 def _reset_in_turn(

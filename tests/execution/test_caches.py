@@ -1,6 +1,5 @@
 """A cache never gives a stale program or a stranger's, and sound entries are never deleted."""
 
-import warnings
 import zlib
 from pathlib import Path
 
@@ -46,10 +45,10 @@ def test_any_file_of_a_clone_counts_and_a_dangling_link_does_not(tmp_path, monke
 
 
 def test_only_a_damaged_entry_is_deleted():
-    with warnings.catch_warnings(record=True), compilation_cache():
+    with compilation_cache():
         directory = Path(jax.config.jax_compilation_cache_dir)
         (directory / "jit_f-1-cache").write_bytes(zlib.compress(b"sound"))
         (directory / "jit_f-2-cache").write_bytes(zlib.compress(b"sound")[:-1] + b"?")
-        text = "Error reading persistent compilation cache entry for 'jit_f': Timeout"
-        warnings.warn(text, stacklevel=1)
+        for number in (1, 2):
+            (directory / f"jit_f-{number}-atime").touch()
     assert [path.name for path in directory.glob("*-cache")] == ["jit_f-1-cache"]

@@ -1,6 +1,5 @@
-"""How runs are shared among shards, workers and blocks. GPUs are judged on the cost model."""
+"""How runs are shared among shards, workers and blocks."""
 
-import heapq
 from collections import Counter
 from types import SimpleNamespace
 
@@ -14,7 +13,6 @@ from ppo_jax.execution.layout import lay_out
 from ppo_jax.execution.programs import signature
 from ppo_jax.results.blocks import split
 from ppo_jax.results.folder import Contents, Folder
-from ppo_jax.sweeps.gpu_shares import block_seconds
 from ppo_jax.sweeps.planning import make_plan
 from ppo_jax.sweeps.shards import Shard
 from ppo_jax.sweeps.stored import PPOBuilder
@@ -33,15 +31,6 @@ def blocks_of(plan, hardware, shard=Shard(), stored=()):  # noqa: B008
     ppos = {name: runs.ppo(config) for name, config in configs.items()}
     own = shard.unfinished([plan], Contents())[1]
     return lay_out(own, configs, ppos.get, lambda x: signature(ppos[x]), stored, hardware)
-
-
-def seconds(plan, hardware, shard=Shard()):  # noqa: B008
-    """Workers take blocks from one queue."""
-    configs, free_at = {x.id: x for x in plan.configs}, [0.0] * len(hardware.workers)
-    for block in blocks_of(plan, hardware, shard)[1]:
-        took = block_seconds(configs[block.runs[0].config], block.width)
-        heapq.heapreplace(free_at, free_at[0] + took)
-    return max(free_at)
 
 
 @settings(deadline=None, derandomize=True, database=None, max_examples=40)
@@ -63,15 +52,16 @@ def test_shards_and_blocks_hold_each_run_once(programs, seeds, shards, workers, 
     assert Counter(placed) == Counter(plan.runs)
 
 
-@pytest.mark.parametrize(
-    ("grid", "seeds"),
-    [(FOUR_PROGRAMS, 4), (FOUR_PROGRAMS | {"num_epochs": [2, 3, 4]}, 4), ({}, 16_000)],
-)
-def test_four_cards_or_four_tasks_take_about_a_quarter_of_the_time(grid, seeds):
-    plan = make_plan(sweep(grid, seeds, total_steps=500_000))
-    alone = seconds(plan, gpus(1))
-    assert seconds(plan, gpus(4)) < 0.27 * alone
-    assert max(seconds(plan, gpus(1), Shard(i, 4, True)) for i in range(4)) < 0.27 * alone
+def test_four_tasks_take_a_program_each_or_a_quarter_of_the_only_one():
+    for grid, seeds in [(FOUR_PROGRAMS, 4), ({}, 48)]:
+        plan = make_plan(sweep(grid, seeds))
+        blocks = [blocks_of(plan, gpus(1), Shard(i, 4, True))[1] for i in range(4)]
+        assert [[block.width for block in own] for own in blocks] == [[12]] * 4
+
+
+def test_a_long_group_is_split_rather_than_keep_a_card_waiting():
+    plan = make_plan(sweep({"total_steps": [640, 640_000]}, 8))
+    assert [block.width for block in blocks_of(plan, gpus(2))[1]] == [4, 4, 8]
 
 
 def test_groups_stay_whole_until_a_card_would_be_idle():

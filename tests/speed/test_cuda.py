@@ -12,12 +12,12 @@ from kernels import Program
 import ppo_jax
 from ppo_jax.config.memory import estimate_bytes
 from ppo_jax.config.resolver import Resolver
-from ppo_jax.execution.programs import advance_runs, score_runs, stack, start_runs
+from ppo_jax.execution.programs import advance_runs, score_runs, start_runs
 from ppo_jax.settings.values import show
-from ppo_jax.speed.forms import using_form
+from ppo_jax.speed.platforms import tracing_for
 from tests import probes
 from tests.heavy import World
-from tests.helpers import TINY
+from tests.helpers import TINY, stack
 
 pytestmark = pytest.mark.cuda
 RUNS = 64
@@ -75,7 +75,7 @@ IN_THE_PROGRAM = {
 def compiled_and_checked(ppo, card=H100):
     """The programs of a block, as a sweep makes them."""
     ppos, seeds = stack([ppo] * RUNS), np.arange(RUNS, dtype=np.uint32)
-    with using_form("gpu"):
+    with tracing_for("gpu"):
         start = lowered_for(card, jax.vmap(start_runs), ppos, seeds)
         advance = jax.vmap(advance_runs, (0, 0, None))
         advance = lowered_for(card, advance, ppos, start.out_info, np.int32(1))

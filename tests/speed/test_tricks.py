@@ -13,20 +13,20 @@ from ppo_jax.algorithm.rollout import collect
 from ppo_jax.envs.facts import FACTS, Facts
 from ppo_jax.envs.observations import Categories, Observations
 from ppo_jax.envs.task import Sizes
-from ppo_jax.execution.programs import stack, start_runs
+from ppo_jax.execution.programs import start_runs
 from ppo_jax.parts import networks
 from ppo_jax.parts.layers import flatten
 from ppo_jax.parts.networks import GatedRecurrence
 from ppo_jax.speed import loops, products
-from ppo_jax.speed.forms import PLAIN, using_form
 from ppo_jax.speed.keys import stream
+from ppo_jax.speed.platforms import PLAIN, tracing_for
 from ppo_jax.speed.precision import using_precision
 from ppo_jax.speed.recurrence import recur
 from ppo_jax.speed.resets import DEAR_ON_A_CPU
 from ppo_jax.speed.shuffle import permutations
 from ppo_jax.speed.sparse import OnesAt, find_ones, times
 from tests import probes
-from tests.helpers import flat, make
+from tests.helpers import flat, make, stack
 
 random = np.random.default_rng(0)
 
@@ -49,7 +49,7 @@ def assert_same_with_gradients(fast, plain, *inputs):
 @pytest.mark.parametrize("shape", [(20, 1), (20, 3), (20, 12), (20, 40), (3, 20), (8, 2), (2, 1)])
 def test_dense_product(shape, form):
     given = normal(9, shape[0]), normal(*shape), normal(shape[1])
-    with using_form(form):
+    with tracing_for(form):
         assert_same_with_gradients(products.affine, lambda x, w, b: x @ w + b, *given)
 
 
@@ -80,7 +80,7 @@ def test_a_gpus_loop_counts_its_leftover_steps_as_copies(length, copies, steps):
     def count(rows):
         return loops.scan(lambda total, x: (total + x, None), 0.0, rows, copies)
 
-    with using_form("gpu"):
+    with tracing_for("gpu"):
         equations = jax.make_jaxpr(count)(jnp.ones(length)).eqns
     assert [x.params["unroll"] for x in equations if x.primitive.name == "scan"] == [steps]
 
@@ -90,7 +90,7 @@ def test_a_gpus_loops_and_bytes_give_the_same():
         return total + x, (total, x > 0, jnp.int32(2**31 - 1) - (x > 0), jnp.ones((5, 5)) * x)
 
     given, decay, every_byte = normal(11, 3), abs(normal(11, 3)) % 1, jnp.arange(256, dtype="uint8")
-    with using_form("gpu"):
+    with tracing_for("gpu"):
         ours = loops.scan(body, given[0], given[:, 0], 4, 3), ppo_jax.discounted_sum(given, decay)
         assert (products.as_floats(every_byte) == np.arange(256)).all()
     plain = jax.lax.scan(body, given[0], given[:, 0]), ppo_jax.discounted_sum(given, decay)
@@ -174,7 +174,7 @@ def test_our_keys_give_the_numbers_of_jaxs_philox(form):
 
     ours = stream(jax.random.PRNGKey(3), 4)
     theirs = jax.random.wrap_key_data(jax.random.key_data(ours), impl="philox4x32")
-    with using_form(form):
+    with tracing_for(form):
         chex.assert_trees_all_close(jax.jit(draws)(ours), jax.jit(draws)(theirs), atol=1e-6)
 
 
@@ -267,7 +267,7 @@ def test_every_form_learns_the_same(env, settings):
     ppo, learned = make(env, **settings), {}
     state = ppo_jax.init(ppo, jax.random.key(0))
     for form in ("cpu", "gpu", PLAIN):
-        with using_form(form):
+        with tracing_for(form):
             learned[form] = flat(ppo_jax.step(ppo, state)[0].learner)
     np.testing.assert_allclose(learned["cpu"], learned[PLAIN], atol=2e-5)
     np.testing.assert_allclose(learned["gpu"], learned[PLAIN], atol=2e-5)
@@ -281,7 +281,7 @@ def test_resetting_only_where_an_episode_ended_gives_the_same_steps(form):
 
     def rollouts(cost):
         ppos = stack([ppo.replace(task=ppo.task.replace(sizes=Sizes(reset_cost=cost)))] * 3)
-        with using_form(form):
+        with tracing_for(form):
             given = (
                 ppos,
                 states.learner.weights,

@@ -1,4 +1,4 @@
-"""Which form of a computation is traced. All forms compute the same."""
+"""Which platform the code is being traced for. Each trick picks its fastest form by that."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -9,26 +9,26 @@ import jax
 
 CPU, GPU, PLAIN = "cpu", "gpu", "plain"
 
-_form = jax.make_user_context(default_value=None)
+_platform = jax.make_user_context(default_value=None)
 
 
-def using_form(name: str) -> AbstractContextManager[None]:
-    """`name` is the platform that the program is for, or PLAIN for no trick at all."""
-    return _form(name)
+def tracing_for(name: str) -> AbstractContextManager[None]:
+    """`name` is the platform that the program will run on, or PLAIN for no trick at all."""
+    return _platform(name)
 
 
-def current_form() -> str:
+def traced_for() -> str:
     device = jax.config.jax_default_device
-    return _form.value or getattr(device, "platform", device) or jax.default_backend()
+    return _platform.value or getattr(device, "platform", device) or jax.default_backend()
 
 
 def on_cpu() -> bool:
-    return current_form() == CPU
+    return traced_for() == CPU
 
 
 def on_gpu() -> bool:
     """Or on any other accelerator."""
-    return current_form() not in (CPU, PLAIN)
+    return traced_for() not in (CPU, PLAIN)
 
 
 def computed_once(array: jax.Array) -> jax.Array:
@@ -37,23 +37,23 @@ def computed_once(array: jax.Array) -> jax.Array:
 
 
 def for_each_platform[Result](function: Callable[[], Result]) -> Result:
-    """Calls `function` in the form for the platform that the program is later compiled for.
+    """Traces `function` for the platform that the program is later compiled for.
 
-    Under a user's own jit that is not known yet, so both forms are traced and JAX keeps one.
+    Under a user's own jit that is not known yet, so it is traced for both and JAX keeps one.
     """
-    if _form.value:
+    if _platform.value:
         return function()
 
-    def in_form(name: str) -> Result:
-        with using_form(name):
+    def on(name: str) -> Result:
+        with tracing_for(name):
             return function()
 
-    return jax.lax.platform_dependent(cpu=lambda: in_form(CPU), default=lambda: in_form(GPU))
+    return jax.lax.platform_dependent(cpu=lambda: on(CPU), default=lambda: on(GPU))
 
 
 def gradient_with_aux(function: Callable[[Any], Any], params: Any) -> Any:
     """The plain form first calls the function by itself, so that a breakpoint shows numbers."""
-    if current_form() != PLAIN:
+    if traced_for() != PLAIN:
         return jax.grad(function, has_aux=True)(params)
     function(params)
     with without_breakpoints():
