@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import ppo_jax
-from ppo_jax.algorithm.advantages import assess
+from ppo_jax.algorithm.advantages import value_rollout
 from ppo_jax.algorithm.rollout import collect
 from ppo_jax.execution.job import make_job
 from ppo_jax.execution.runner import execute
@@ -74,7 +74,7 @@ def record(cls, **given):
 def first_batch(ppo, state):
     """With its advantages and targets."""
     actors, rollout = collect(ppo, state.learner.weights, state.actors, jax.random.key(1))
-    batch, experience, _ = assess(ppo, state.learner, actors, rollout, *AT_THE_START)
+    batch, experience, _ = value_rollout(ppo, state.learner, actors, rollout, *AT_THE_START)
     return batch, *ppo.advantage(experience)
 
 

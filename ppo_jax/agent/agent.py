@@ -39,7 +39,7 @@ class Agent:
     def prepare(self, inputs: Inputs) -> Inputs:
         """For inputs that are read many times: adds the form that this network reads fastest."""
         network, observations = self.ppo.network, self.ppo.task.observations
-        holds = all(network.still_holds("reads_sparse", x) for x in ("features", "unroll"))
+        holds = all(network.is_written_for("reads_sparse", x) for x in ("features", "unroll"))
         if network.reads_sparse and holds and not self.ppo.normalize_observations:
             return inputs._replace(prepared=observations.compact(inputs.observation))
         return inputs

@@ -11,17 +11,18 @@ from jax import Array
 from ppo_jax.algorithm.records import Learner
 from ppo_jax.config.ppo import PPO
 from ppo_jax.errors import blaming
+from ppo_jax.settings.contract import dropping_metrics
 from ppo_jax.speed.flat import Packing, packer_for
 from ppo_jax.speed.platforms import gradient_with_aux
 
 # (params, the optimiser's state, gradient) -> (params, the optimiser's state)
-Descend = Callable[[Any, Any, Any], tuple[Any, Any]]
+ApplyGradient = Callable[[Any, Any, Any], tuple[Any, Any]]
 
 
 def initial_optimizer_state(ppo: PPO, params: Any, owner: str = "the networks") -> Any:
     if not jax.tree.leaves(params):
         return ()
-    with blaming(f"The optimizer fails on the parameters of {owner}."):
+    with dropping_metrics(), blaming(f"The optimizer fails on the parameters of {owner}."):
         return ppo.optimizer.transform(ppo.learning_rate).init(params)
 
 
@@ -52,12 +53,12 @@ class Descent(struct.PyTreeNode):
         )
         return self.pack(gradients), aux
 
-    def step(self, descend: Descend, gradients: list[Any]) -> Descent:
-        """Each entry descends by itself, so that each has its own clip."""
+    def step(self, apply_gradient: ApplyGradient, gradients: list[Any]) -> Descent:
+        """Each entry steps by itself, so that each has its own clip."""
         params, states = list(self.params), list(self.optimizer_states)
         for place, gradient in enumerate(gradients):
             if jax.tree.leaves(gradient):
-                params[place], state = descend(params[place], states[place], gradient)
+                params[place], state = apply_gradient(params[place], states[place], gradient)
                 states[place] = optax.tree.cast_like(state, states[place])
         return self.replace(params=params, optimizer_states=states)
 

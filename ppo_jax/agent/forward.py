@@ -96,7 +96,7 @@ def run_networks(
             found, sown = with_usable_keys(
                 dropout.sample_by_sample, run, features, memory, starts, keys
             )
-            sown_axes = 2
+            sown_axes = 2  # [L, S]
         else:
             (found, sown), sown_axes = run(features, memory, starts), 0
     layers = _layers(sown.get("intermediates", {}), starts.shape, sown_axes)

@@ -12,13 +12,13 @@ from ppo_jax.envs.actions import Choices
 from ppo_jax.envs.observations import Packed
 from ppo_jax.errors import InputError
 from ppo_jax.parts.distributions import independent
-from ppo_jax.settings.contract import checked_call, collecting_metrics, with_usable_keys
+from ppo_jax.settings.contract import checked_call, dropping_metrics, with_usable_keys
 from ppo_jax.speed.batching import over_envs
 
 
 def policy_at(ppo: PPO, outputs: Array, observation: Packed) -> distrax.Distribution:
     """For `outputs` [..., P] at the observations [..., size] that they were computed from."""
-    with collecting_metrics():  # and dropping them: only the policy that is being trained logs
+    with dropping_metrics():  # only the policy that is being trained logs
         return logged_policy_at(ppo, outputs, observation)
 
 
@@ -81,7 +81,7 @@ def log_volume(ppo: PPO) -> Array | float:
 
 
 def _samples_from_noise(ppo: PPO) -> bool:
-    return ppo.distribution.still_holds("sample", "__call__")
+    return ppo.distribution.is_written_for("sample", "__call__")
 
 
 def _legal(ppo: PPO, observation: Packed) -> Array | None:

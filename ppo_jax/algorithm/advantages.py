@@ -1,6 +1,6 @@
 """Finds what advantages are estimated from: each step's reward, its value and the next value.
 
-The estimator is a part. The default one is GAE, in parts/advantages.py:
+`learn` then hands these to `ppo.advantage`. By default that is GAE, in parts/advantages.py:
 
     delta_t = r_t + gamma V(s'_t) (1 - terminated_t) - V(s_t)
     A_t     = delta_t + gamma lambda (1 - ended_t) A_{t+1}
@@ -17,10 +17,10 @@ from ppo_jax.algorithm.objective import terms_of
 from ppo_jax.algorithm.records import Actors, Batch, Learner, Rollout
 from ppo_jax.config.ppo import PPO
 from ppo_jax.parts.records import Experience
-from ppo_jax.settings.contract import collecting_metrics
+from ppo_jax.settings.contract import dropping_metrics
 
 
-def assess(
+def value_rollout(
     ppo: PPO, learner: Learner, actors: Actors, rollout: Rollout, progress: Array, key: Array
 ) -> tuple[Batch, Experience, Array]:
     """Run the critic over a rollout that ended at `actors`, and settle its rewards.
@@ -76,7 +76,7 @@ def assess(
 
 def bonus_as_reward(ppo: PPO, learner: Learner, batch: Batch, progress: Array, key: Array) -> Array:
     """[T, B] The bonus of the policy that acted. There are no advantages or targets yet."""
-    with collecting_metrics():  # and dropping them, since each gradient step logs the networks'
+    with dropping_metrics():  # the gradient steps log those of the networks
         terms = terms_of(ppo, learner, batch, None, None, progress, key)
     terms = terms._replace(
         policy=terms.old_policy, log_prob=terms.old_log_prob, ratio=jnp.ones_like(terms.ratio)

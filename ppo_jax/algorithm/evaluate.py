@@ -52,7 +52,8 @@ def play(ppo: PPO, weights: Weights, key: Array, greedy: Array) -> tuple[Array, 
 
     def step(now: Playing) -> Playing:
         key = jax.random.fold_in(play_key, now.steps)
-        env_keys = ppo.task.env_keys(own_keys(jax.random.split(key)[1]))
+        _, env_key = jax.random.split(key)  # the one that `draw` gives the environments
+        env_keys = ppo.task.env_keys(own_keys(env_key))
         draws = draw(ppo, key, (episodes,))._replace(env_keys=env_keys)
         actors, _ = act(ppo, weights, now.actors, draws, greedy == 1, training=False)
         return Playing(

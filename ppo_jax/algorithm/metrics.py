@@ -33,13 +33,14 @@ def measure(
     """`policy` [T, B] acted, the gradient steps gave `measured`, and parts logged `custom`."""
     outcome, ended = rollout.outcome, rollout.outcome.ended
     entropy = policy.entropy().mean() + log_volume(ppo)
+    # Each holds a sum and a count.
     of_wrappers = {name: jnp.divide(*x.sum((0, 1))) for name, x in outcome.metrics.items()}
     custom = merged_metrics(custom, measured["custom"], of_wrappers)
     custom |= {f"info.{name}": values.mean(where=ended) for name, values in outcome.info.items()}
 
     # Returns cannot tell of a divergence: NaN logits still pick an action.
     diverged = (measured["diverged_in"] > 0) | ~jnp.isfinite(entropy)
-    cause = first_not_finite(
+    before_the_steps = first_not_finite(
         observation=rollout.inputs.observation,
         policy=(entropy, batch.log_prob),
         reward=outcome.score,
@@ -47,9 +48,9 @@ def measure(
         training_reward=batch.reward,
         advantage=(advantage, target),
     )
-    cause = diverged * jnp.where(cause > 0, cause, measured["diverged_in"])
+    so_far = jnp.where(diverged & (before_the_steps > 0), before_the_steps, measured["diverged_in"])
     # Extensions and running statistics change the weights after the last gradient step.
-    cause = first_not_finite(cause, weights=ravel_pytree(learner.weights)[0])
+    cause = first_not_finite(so_far, weights=ravel_pytree(learner.weights)[0])
 
     others: dict[str, Any] = measured | _of_actions(ppo, policy, rollout.action)
     others |= {"diverged_in": cause, "custom": custom}

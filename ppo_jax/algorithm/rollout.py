@@ -29,7 +29,7 @@ def initial_actors(ppo: PPO, keys: Array) -> Actors:
 def collect(ppo: PPO, weights: Weights, actors: Actors, key: Array) -> tuple[Actors, Rollout]:
     """Take `rollout_length` steps in every environment."""
     draws = draw(ppo, key, (ppo.rollout_length, ppo.num_envs))
-    after, rollout = ppo.task.scan(partial(act, ppo, weights), actors, draws)
+    after, rollout = ppo.task.scan(partial(act, ppo, weights), actors, draws)  # as jax.lax.scan
     # With its first memory and the same keys, a network can later replay the whole rollout.
     first_memory = jax.tree.map(lambda leaf: leaf[None], actors.memory)
     inputs = rollout.inputs._replace(memory=first_memory, layer_keys=draws.layer_keys)
@@ -58,6 +58,7 @@ def act(
     Outside `training`, dropout is off and no environment begins a second episode.
     """
     inputs = Inputs(actors.task_state.observation, actors.starts, actors.memory)
+    # `outputs` are the logits, or a Gaussian's parameters. Log-probabilities come from them later.
     action, outputs, memory = Agent(ppo, weights).act(inputs, draws, greedy, dropout=training)
     task_state, outcome = ppo.task.step_all(
         draws.env_keys, actors.task_state, action, restart=training
@@ -66,6 +67,7 @@ def act(
     def so_far(total: Array) -> Array:
         return jnp.where(actors.starts, 0, total)
 
+    # The score is the environment's own reward, and is reported. Wrappers may change the reward.
     after = Actors(
         task_state=task_state,
         starts=outcome.ended,

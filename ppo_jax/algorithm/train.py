@@ -1,4 +1,11 @@
-"""The training loop: `init` once, and then `step` for each update."""
+"""The training loop: `init` once, and then `step` for each update.
+
+`ppo` holds the settings and the parts, such as `ppo.loss`. Each part arrives in a wrapper that
+checks its shapes, gives it a key of its own, and hands its metrics to `collecting_metrics`.
+
+In shapes, T is `rollout_length`, B is `num_envs`, and M is the size of a recurrent network's
+memory. The networks read S sequences of L steps. records.py has the shape of every field.
+"""
 
 import copy
 from typing import Any
@@ -13,7 +20,7 @@ from ppo_jax.agent.extensions import Extensions
 from ppo_jax.agent.forward import initial_weights
 from ppo_jax.agent.policy import policy_at
 from ppo_jax.algorithm import normalize
-from ppo_jax.algorithm.advantages import assess
+from ppo_jax.algorithm.advantages import value_rollout
 from ppo_jax.algorithm.metrics import entropy_level, measure
 from ppo_jax.algorithm.records import Actors, Learner, Metrics, Rollout, TrainState, Weights
 from ppo_jax.algorithm.rollout import collect, initial_actors
@@ -52,24 +59,29 @@ def step(ppo: PPO, state: TrainState) -> tuple[TrainState, Metrics]:
     learner, critic_memory, metrics = learn(
         ppo, state.learner, actors, rollout, progress, learning_key
     )
+    # The critic runs only while learning, so its memory moves on there.
     actors = actors.replace(memory=actors.memory._replace(critic=critic_memory))
     diverged = state.diverged | metrics.diverged
     state = TrainState(learner, actors, state.key, state.updates + 1, diverged)
     return state, metrics.replace(diverged=diverged)
 
 
-@run_by_run  # changes only how fast a vmap over runs is
+@run_by_run  # computes the same, but makes a vmap over runs faster
 def learn(
     ppo: PPO, learner: Learner, actors: Actors, rollout: Rollout, progress: Array, key: Array
 ) -> tuple[Learner, Array, Metrics]:
     """Learn from a rollout that ended at `actors`. Also gives the critic's next memory [B, M]."""
-    with collecting_metrics() as custom:  # whatever the parts log
+    with collecting_metrics() as custom:
+        # From here on, `c_entropy` and `learning_rate` are those of this update.
         ppo = scheduled(ppo, learner, progress)
         learner = normalize.track_returns(ppo, learner, rollout)
 
-        batch, experience, critic_memory = assess(ppo, learner, actors, rollout, progress, key)
+        # Both hold the same steps: `batch` to be shuffled, and `experience` for parts to read.
+        batch, experience, critic_memory = value_rollout(
+            ppo, learner, actors, rollout, progress, key
+        )
         advantage, target = ppo.advantage(experience)
-        learner, losses = update(ppo, learner, batch, advantage, target, progress, key)
+        learner, measured = update(ppo, learner, batch, advantage, target, progress, key)
 
         learner = Extensions(ppo).after_update(learner, experience)
         # Only now, so that acting and learning saw the same observations.
@@ -78,12 +90,11 @@ def learn(
         rule_state = ppo.entropy.update(learner.entropy_rule, entropy_level(ppo, policy))
         learner = learner.replace(entropy_rule=rule_state)
 
-    metrics = measure(ppo, learner, rollout, policy, batch, advantage, target, losses, custom)
+    metrics = measure(ppo, learner, rollout, policy, batch, advantage, target, measured, custom)
     return learner, critic_memory, metrics
 
 
 def scheduled(ppo: PPO, learner: Learner, progress: Array) -> PPO:
-    """The settings, with the coefficient and the learning rate that hold in this update."""
     now: dict[str, Any] = {
         "c_entropy": ppo.entropy.coefficient(ppo.c_entropy, progress, learner.entropy_rule),
         "learning_rate": ppo.learning_rate * ppo.anneal_lr(progress),

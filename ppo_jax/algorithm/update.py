@@ -39,7 +39,7 @@ def update(
     clip = optax.clip_by_global_norm(ppo.max_grad_norm)
     optimizer = ppo.optimizer.transform(ppo.learning_rate)
 
-    def descend(params: Any, optimizer_state: Any, gradient: Any) -> tuple[Any, Any]:
+    def apply_gradient(params: Any, optimizer_state: Any, gradient: Any) -> tuple[Any, Any]:
         clipped, _ = clip.update(gradient, optax.EmptyState())
         change, optimizer_state = optimizer.update(clipped, optimizer_state, params)
         return optax.apply_updates(params, change), optimizer_state
@@ -55,16 +55,18 @@ def update(
         def loss_of(learner: Learner) -> tuple[Array, dict[str, Any]]:
             return objective(ppo, learner, minibatch, advantage, target, progress, step_key)
 
+        # The first gradient is the networks'. Each extension has one more, with its own clip.
         gradients, measured = descent.gradients(loss_of, learner)
-        stepped = descent.step(descend, gradients)
+        stepped = descent.step(apply_gradient, gradients)
 
         norms = [jnp.float32(optax.tree.norm(gradient)) for gradient in gradients]
         cause = first_not_finite(measured["diverged_in"], gradient=norms, weights=stepped.params[0])
         measured |= {"grad_norm": norms[0], "diverged_in": cause}
-        # Once the KL has passed its target, no step counts. Before the first it is only rounding.
+        # Stop early by discarding steps. The first always counts, as its KL is only rounding.
         is_going &= (number == 0) | ~(measured["approx_kl"] > ppo.target_kl)
         return (optax.tree.where(is_going, stepped, descent), is_going), (measured, is_going)
 
+    # A Descent holds what the steps change: the parameters and the optimiser's state.
     start = Descent.of(ppo, learner), jnp.bool(True)
     numbers = jnp.arange(len(minibatches), dtype=jnp.uint32)
     (descent, _), (measured, counted) = scan(gradient_step, start, numbers)

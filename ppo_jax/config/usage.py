@@ -72,7 +72,7 @@ def idle_settings(fields: Mapping[str, Any]) -> dict[str, str]:
     """Settings that have no effect on training, given the others, and why."""
     idle, loss = {}, fields["loss"]
     ignores_clip = not loss.uses_clip_eps and all(
-        loss.still_holds("uses_clip_eps", method) for method in ("__call__", "value_loss")
+        loss.is_written_for("uses_clip_eps", method) for method in ("__call__", "value_loss")
     )
     if ignores_clip and not fields["clip_value"] and not fields["extension"]:
         idle["clip_eps"] = "no run has a loss that uses it"

@@ -20,7 +20,9 @@ from ppo_jax.parts.records import Experience, Terms
 from ppo_jax.parts.schedules import Schedule
 from ppo_jax.settings.contract import SCALAR, checked_call, with_own_key
 
-# Extensions number their keys from here. Another number would change the result of a stored run.
+# The number that each part folds into its key. Another would change the result of a stored run.
+# In a gradient step: 0 the policy's loss, 1 the value's, 2 the bonus, and then the extensions.
+# In a rollout: 0 the bonus as a reward, 1 the advantages, and then the extensions.
 FIRST_TERMS_KEY, FIRST_EXPERIENCE_KEY = 3, 2
 
 
@@ -41,7 +43,7 @@ class CheckedBonus(Bonus):
         return checked_call(self.part, "__call__", with_own_key(terms, 2), like=terms.ratio)
 
     def as_reward(self, terms: Terms) -> Array:
-        method = "as_reward" if self.part.still_holds("as_reward", "__call__") else "__call__"
+        method = "as_reward" if self.part.is_written_for("as_reward", "__call__") else "__call__"
         return checked_call(self.part, method, with_own_key(terms, 0), like=terms.ratio)
 
 
@@ -78,7 +80,7 @@ class CheckedOptimizer(Optimizer):
 
     @property
     def elementwise(self) -> bool:  # type: ignore[override]
-        return self.part.elementwise and self.part.still_holds("elementwise", "transform")
+        return self.part.elementwise and self.part.is_written_for("elementwise", "transform")
 
     def transform(self, learning_rate: float) -> optax.GradientTransformation:
         name = f"{type(self.part).__name__}.transform"

@@ -80,7 +80,8 @@ def memory_size(ppo: PPO) -> int:
     """Of what `remember` returns."""
     states = jax.eval_shape(ppo.task.reset, any_key()).wrapper_states if ppo.task.wrappers else ()
     size = sum(leaf.size for leaf in jax.tree.leaves(_remembered(ppo, states)))
-    return ppo.network.memory_size + (size and size + 1)
+    has_begun = 1 if size else 0  # a flag, since a wrapper's first state need not be zeros
+    return ppo.network.memory_size + has_begun + size
 
 
 def weights_of(state: TrainState | Weights) -> Weights:

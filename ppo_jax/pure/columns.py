@@ -16,8 +16,8 @@ OTHER_COLUMNS = re.compile(
 )
 
 
-def check_custom_names(metrics: Metrics) -> None:
-    taken = {*FIELDS, *Evaluation._fields, *PPO.settings()}
+def check_custom_names(ppo: PPO, metrics: Metrics) -> None:
+    taken = {*FIELDS, *Evaluation._fields, *ppo.settings()}
     for name in metrics.custom:
         if name in taken or OTHER_COLUMNS.fullmatch(name):
             raise InputError(

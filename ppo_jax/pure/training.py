@@ -50,7 +50,7 @@ def step(ppo: PPO, state: TrainState) -> tuple[TrainState, Metrics]:
         The next state, and the update's metrics.
     """
     state, metrics = loop.step(ppo, state)
-    check_custom_names(metrics)
+    check_custom_names(ppo, metrics)
     return state, metrics
 
 

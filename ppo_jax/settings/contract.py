@@ -1,7 +1,7 @@
 """Calls a part's methods, holds them to their shapes, and collects the metrics that they add."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -25,7 +25,13 @@ def collecting_metrics() -> Iterator[dict[str, Array]]:
         yield metrics
 
 
+def dropping_metrics() -> AbstractContextManager[object]:
+    """For a part that is called again, after or before the call that logs."""
+    return collecting_metrics()
+
+
 def log_metrics(source: str, metrics: Mapping[str, Any]) -> None:
+    """Outside `collecting_metrics` they are only checked."""
     collected = _collected.get()
     for name, value in metrics.items():
         if not (isinstance(name, str) and name and name.isprintable()):

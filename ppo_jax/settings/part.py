@@ -79,7 +79,7 @@ class Part(metaclass=_DataclassOnce):
         vars(part)[GIVEN] = vars(self)[GIVEN] | fields.keys()
         return part
 
-    def still_holds(self, claim: str, method: str) -> bool:
+    def is_written_for(self, claim: str, method: str) -> bool:
         """Whether the attribute `claim` was written for the `method` that is in force.
 
         Adam says that its `transform` is `elementwise`, but a subclass may override `transform`.

@@ -535,3 +535,18 @@ def test_classes_with_the_same_fields_never_share_a_trace():
     parts, call = [*map(giving, range(300))], jax.jit(lambda part: part(0.0))
     assert [int(call(part)) for part in parts] == [*range(300)]
     assert jax.tree.structure(parts[0]) != jax.tree.structure(parts[1])
+
+
+def test_a_part_that_starts_another_run_logs_nothing_of_it():
+    class Logging(ppo_jax.SGD):
+        def transform(self, learning_rate):
+            return super().transform(learning_rate), {"rate": learning_rate}
+
+    class Restart(ppo_jax.Extension):
+        def after_update(self, update, experience):
+            fresh = ppo_jax.init(make("CartPole-v1", optimizer=Logging), experience.key)
+            return update._replace(network_params=fresh.learner.weights.params)
+
+    ppo = make("CartPole-v1", extension=Restart)
+    state = jax.eval_shape(ppo_jax.init, ppo, KEY)
+    assert "rate" not in jax.eval_shape(ppo_jax.step, ppo, state)[1].custom
