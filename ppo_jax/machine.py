@@ -35,7 +35,9 @@ def _limits(controller: str, *files: str) -> Iterator[list[int]]:
     lines = MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else []
     for _, controllers, path in (line.split(":", 2) for line in lines):
         group = Path(path.lstrip("/"))
-        for level in (group, *group.parents) if controller in controllers.split(",") else ():
+        if controller not in controllers.split(","):
+            continue
+        for level in (group, *group.parents):
             with suppress(OSError, ValueError):  # no such file, or "max"
                 texts = [(CGROUPS / controller / level / name).read_text() for name in files]
                 if min(numbers := [int(word) for text in texts for word in text.split()]) > 0:

@@ -31,11 +31,7 @@ class Options(TypedDict, total=False):
             otherwise a number of points.
         width: Of the whole figure in inches, such as 3.25 for one column of a paper.
         note: Whether to state the seeds, the intervals and the verdicts' marks below the figure.
-        baseline: As for `verdicts`.
-        column: As for `verdicts`.
-        margin: As for `verdicts`.
-        lower_is_better: As for `verdicts`.
-        outside: As for `verdicts`.
+        baseline: With `column`, `margin`, `lower_is_better` and `outside`, as for `verdicts`.
     """
 
     ax: Any

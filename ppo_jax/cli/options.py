@@ -67,7 +67,7 @@ Out = Annotated[
     Path | None, Option(metavar="DIR", help="The results folder.  [default: a new one in runs/]")
 ]
 Device = Annotated[str, Option(metavar="auto|cpu|gpu", help="Where to train.")]
-Shard = Annotated[str | None, Option(metavar="I/N", help="Train this share alone; I is from 0.")]
+Shard = Annotated[str | None, Option(metavar="I/N", help="Train only share I of N; I is from 0.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would be done, and write nothing.")]
 Report = Annotated[bool, Option(help="Write report.html at the end.")]
 TensorBoard = Annotated[bool, Option("--tensorboard", help="Log live to DIR/tensorboard.")]
@@ -115,7 +115,7 @@ def _sweep_fields(
     *,
     seeds: Annotated[
         str | None,
-        Option(metavar="N|auto", help="For each setting; auto stops at its verdict.  [default: 1]"),
+        Option(metavar="N|auto", help="For each setting. auto adds seeds as needed.  [default: 1]"),
     ] = None,
     max_seeds: Annotated[
         str | None, _count("The most that --seeds auto gives.  [default: 60]")

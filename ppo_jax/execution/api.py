@@ -45,14 +45,7 @@ def resume(
 ) -> Results:
     """Finish every sweep and search that was started in a folder.
 
-    Args:
-        out: The results folder.
-        device: As for `run`.
-        shard: As for `run`.
-        progress: As for `run`.
-
-    Returns:
-        All that the folder holds.
+    It takes the options of `run`, and likewise returns all that the folder `out` holds.
     """
     runner, folder = Runner(device, shard, progress), Folder.at(out)
     runner.finish_searches(folder)
@@ -67,15 +60,13 @@ def evaluate_folder(
     device: str = "auto",
     progress: bool = True,
 ) -> Results:
-    """Score a folder's policies again, with no training.
+    """Score a folder's policies again, with no training. `device` and `progress` are as for `run`.
 
     Args:
         folder: The results that hold the policies.
         grid: Values of `env.NAME`, `wrapper`, `eval_episodes` and `at_step`, which are crossed.
             Values of any other column of the runs choose among the policies.
         out: The folder for the new scores; by default a new one under `runs`.
-        device: `"auto"`, `"cpu"` or `"gpu"`.
-        progress: Whether to show progress.
 
     Returns:
         Results like those of a sweep, but without curves.
@@ -97,15 +88,12 @@ def confirm(
 ) -> Results:
     """Train each environment's baseline and its best other setting on fresh seeds.
 
+    The arguments from `baseline` to `lower_is_better` are as for `verdicts`, and the last two as
+    for `run`.
+
     Args:
         results: The sweep's results or its folder.
         seeds: How many; by default as many as the sweep had, and at least 10.
-        baseline: As for `verdicts`.
-        column: As for `verdicts`.
-        margin: As for `verdicts`.
-        lower_is_better: As for `verdicts`.
-        device: `"auto"`, `"cpu"` or `"gpu"`.
-        progress: Whether to show progress.
 
     Returns:
         The fresh runs alone. The sweep's report gives their verdict.
@@ -127,6 +115,8 @@ def tune(
 ) -> Winner:
     """Search the ranges and lists of a sweep's grid for its best settings. Needs the `tune` extra.
 
+    `device` and `progress` are as for `run`.
+
     Args:
         sweep: Its `seeds` are those of each trial, and its `column` is the score.
         out: The results folder. The same call with the same folder resumes the search.
@@ -134,8 +124,6 @@ def tune(
         batch: How many train together.
         fresh_seeds: How many seeds score the winner.
         early_stop: Whether only the best third of each batch goes on after its first seeds.
-        device: `"auto"`, `"cpu"` or `"gpu"`.
-        progress: Whether to show progress.
 
     Returns:
         The winner's experiment `file`, and a `summary` of its score on the fresh seeds.

@@ -37,19 +37,12 @@ class Meter:
 
     def __init__(self, job: Job, enabled: bool) -> None:
         self._job, self._total = job, job.steps_left()
+        self._is_shown = enabled and self._total > 0
         # Rich takes a notebook for a terminal, and would fill its cells with control codes.
-        self._is_live, enabled = sys.stderr.isatty(), enabled and self._total > 0
-        self._console = Console(
-            force_jupyter=False,
-            force_terminal=self._is_live,
-            stderr=True,
-            quiet=not enabled,
-            highlight=False,
-            markup=False,
-        )
+        self._is_live = self._is_shown and sys.stderr.isatty()
+        console = Console(force_jupyter=False, force_terminal=self._is_live, stderr=True)
         columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
-        disable = not (enabled and self._is_live)
-        self._bar = Progress(*columns, console=self._console, auto_refresh=False, disable=disable)
+        self._bar = Progress(*columns, console=console, auto_refresh=False)
         self._task = self._bar.add_task("compiling", total=self._total)
         self._lock = threading.Lock()
         self._steps = self._untimed_steps = 0
@@ -57,13 +50,15 @@ class Meter:
         self._returns: OrderedDict[str, tuple[str, float]] = OrderedDict()  # of recent blocks
 
     def __enter__(self) -> Self:
-        self._bar.start()
+        if self._is_live:
+            self._bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._steps:
             self.show(force=True)
-        self._bar.stop()
+        if self._is_live:
+            self._bar.stop()
 
     def listen(self, chunk: Chunk) -> None:
         steps = (chunk.updates - chunk.first_update) * chunk.rollout_steps * len(chunk.block.runs)
@@ -87,9 +82,9 @@ class Meter:
             text = self._describe()
         if self._is_live:
             self._bar.update(self._task, completed=self._steps, description=text, refresh=True)
-        elif self._total and (force or time.monotonic() - self._printed > LINE_SECONDS):
+        elif self._is_shown and (force or time.monotonic() - self._printed > LINE_SECONDS):
             self._printed = time.monotonic()
-            self._console.print(f"{self._steps / self._total:4.0%}  {text}", soft_wrap=True)
+            say(f"{self._steps / self._total:4.0%}  {text}")
 
     def _describe(self) -> str:
         if self._steps == self._untimed_steps:

@@ -8,7 +8,6 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,21 +33,22 @@ from ppo_jax.statistics.outside import Files
 
 DPI = 150
 SCREEN_DPI = 100
-_in_this_process: list[Callable[[int], Any]] = []  # what a fork inherits need not be pickled
-FIGURES: list[tuple[str, Callable[[View], Figure | None]]] = [
-    ("Final score", final.scores),
-    ("Two settings crossed", final.heat_map),
-    ("Across environments", aggregate.aggregate),
-    ("Performance profile", aggregate.profile),
-    ("Learning", training.learning),
-    ("Evaluation during training", training.evaluation),
-    ("Entropy", training.entropy),
-    ("Action probabilities", training.actions),
-    ("Sampled and greedy", final.sampled_and_greedy),
-    ("Final return and speed of learning", final.final_and_area),
-    ("Size of the updates", training.updates),
-    ("Further metrics", training.metrics),
+ALWAYS, CURVES, POOLED = "always", "curves", "pooled"  # what the results must have for a figure
+FIGURES: list[tuple[str, Callable[[View], Figure | None], str]] = [
+    ("Final score", final.scores, ALWAYS),
+    ("Two settings crossed", final.heat_map, ALWAYS),
+    ("Across environments", aggregate.aggregate, POOLED),
+    ("Performance profile", aggregate.profile, POOLED),
+    ("Learning", training.learning, CURVES),
+    ("Evaluation during training", training.evaluation, CURVES),
+    ("Entropy", training.entropy, CURVES),
+    ("Action probabilities", training.actions, CURVES),
+    ("Sampled and greedy", final.sampled_and_greedy, ALWAYS),
+    ("Final return and speed of learning", final.final_and_area, CURVES),
+    ("Size of the updates", training.updates, CURVES),
+    ("Further metrics", training.metrics, CURVES),
 ]
+_inherited: list[View] = []  # by a forked process, which so needs no pickled copy
 
 
 def report(
@@ -62,13 +62,10 @@ def report(
 ) -> Path:
     """Write `report.html` and its figures.
 
+    The arguments from `baseline` to `outside` are as for `verdicts`.
+
     Args:
         results: What `run` or `load` returned, or a folder.
-        baseline: As for `verdicts`.
-        column: As for `verdicts`.
-        margin: As for `verdicts`.
-        lower_is_better: As for `verdicts`.
-        outside: As for `verdicts`.
         out: The folder to write to; by default that of the results, or the first of several.
 
     Returns:
@@ -91,7 +88,7 @@ def write_report(analysis: Analysis, out: PathLike | None = None) -> tuple[Path,
         return path
 
     figures = []
-    for (title, make), drawn in zip(FIGURES, _draw_all(view), strict=True):
+    for (title, make, _), drawn in zip(FIGURES, _draw_all(view), strict=True):
         stem = f"figures/{make.__name__}"
         if drawn is None:
             for suffix in (".png", ".pdf"):  # from before the sweep grew
@@ -134,38 +131,27 @@ class Drawn(NamedTuple):
 
 
 def _draw_all(view: View) -> list[Drawn | None]:
-    draw, cores = partial(_draw, view), min(usable_cores(), len(FIGURES))
+    places, cores = range(len(FIGURES)), min(usable_cores(), len(FIGURES))
     # matplotlib is not safe in threads, and a fork is safe only where there are none.
-    if (
-        cores == 1
-        or sys.platform != "linux"
-        or "jax" in sys.modules
-        or threading.active_count() > 1
-    ):
-        return [*map(draw, range(len(FIGURES)))]
-    with ProcessPoolExecutor(cores, get_context("fork"), _in_this_process.append, (draw,)) as pool:
-        return [*pool.map(_draw_here, range(len(FIGURES)))]
+    has_threads = "jax" in sys.modules or threading.active_count() > 1
+    if cores == 1 or sys.platform != "linux" or has_threads:
+        return [_draw(place, view) for place in places]
+    with ProcessPoolExecutor(cores, get_context("fork"), _inherited.append, (view,)) as pool:
+        return [*pool.map(_draw, places)]
 
 
-def _draw_here(place: int) -> Drawn | None:
-    return _in_this_process[0](place)
-
-
-def _draw(view: View, place: int) -> Drawn | None:
-    make = FIGURES[place][1]
-    if not _applies(make, view) or (figure := make(view)) is None:
+def _draw(place: int, view: View | None = None) -> Drawn | None:
+    view, (_, make, need) = view or _inherited[0], FIGURES[place]
+    if need == POOLED and view.analysis.across_envs.empty:
+        return None
+    if need == CURVES and not any(group.config.trains for group in view.groups):
+        return None
+    if (figure := make(view)) is None:
         return None
     figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
     figure.set_layout_engine("none")  # it is laid out now, which is half of the time
     figure.savefig(png := io.BytesIO(), format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
     return Drawn(pdf.getvalue(), png.getvalue(), round(figure.get_figwidth() * SCREEN_DPI))
-
-
-def _applies(make: Callable[..., Any], view: View) -> bool:
-    if make.__module__ == aggregate.__name__:
-        return len(view.analysis.across_envs) > 0
-    needs_curves = make.__module__ == training.__name__ or make is final.final_and_area
-    return not needs_curves or any(group.config.trains for group in view.groups)
 
 
 def _fixed_settings(analysis: Analysis) -> dict[str, str]:

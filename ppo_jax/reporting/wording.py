@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 import pandas as pd
 
@@ -134,7 +135,8 @@ def headline(analysis: Analysis) -> str:
             f"{top.phrase} {beats} {analysis.baseline_of[top].phrase} on {top.task}. "
             f"The difference is {_gap(analysis, top, analysis.verdicts[top])}."
         )
-    is_brief = len({top.label for top in tops.values()}) <= NAMED_AT_MOST
+    names = {task: _within_its_task(analysis, top) for task, top in tops.items()}
+    is_brief = len({*names.values()}) <= NAMED_AT_MOST
     better, worse = map(analysis.word, ("better", "worse"))
     tasks = defaultdict(list)  # by their outcome
     for task in sorted(
@@ -142,7 +144,7 @@ def headline(analysis: Analysis) -> str:
     ):
         verdicts = {row.verdict for x, row in analysis.verdicts.items() if x.task == task}
         if "better" in verdicts:
-            outcome = f"{tops[task].phrase if is_brief else 'some setting'} {beats} {baseline}"
+            outcome = f"{names[task] if is_brief else 'some setting'} {beats} {baseline}"
         elif "worse" in verdicts:
             outcome = (
                 f"at least one setting is {worse} than {baseline}, and none is clearly {better}"
@@ -189,6 +191,13 @@ def _what_variants_are(analysis: Analysis) -> list[str]:
     if not analysis.other_differences or not analysis.verdicts:
         return []
     return [f"The variants differ in {', '.join(analysis.other_differences)}."]
+
+
+def _within_its_task(analysis: Analysis, group: Group) -> str:
+    """Its phrase, without the values that all settings of the task share."""
+    rivals = analysis.by_task[group.task]
+    own = {k: v for k, v in group.values.items() if any(x.values[k] != v for x in rivals)}
+    return replace(group, values=own).phrase
 
 
 def _setting(group: Group, name: str) -> str:

@@ -48,7 +48,7 @@ def added_columns(
     rows = _runs_of(sheet, runs, ours, labels, {*runs.index[first_planned <= latest]})
     for name in suspects:  # a metric of that name has come since
         if (runs.loc[rows, name].isna() & (pd.Series(sheet.texts(ours[name]), rows) != "")).any():
-            raise InputError(f"{path} has a column {name} of yours, and now one of ours too.")
+            raise InputError(f"{path}: your column {name} has the name of a new metric.")
     for place in theirs:
         if not (name := sheet.columns[place]) or name in added or name in runs:
             raise InputError(f"{path}: column {place + 1} needs a name of its own.")
@@ -101,7 +101,7 @@ def _runs_of(
         if len(left) != 1 or left[0] in found:
             raise InputError(
                 f"{sheet.path}, row {number} is not exactly one run of the folder, or repeats one. "
-                f"Leave {', '.join(labels)} as they were written."
+                f"Runs are recognised by {', '.join(labels)}, so leave those columns as they were."
             )
         found[left[0]] = number
     return list(found)

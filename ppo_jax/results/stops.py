@@ -32,7 +32,5 @@ def step_kept_for(config: Config, at_step: Any) -> int:
         return next(step for step in steps if step >= wanted) % config.total_steps
     if wanted == config.asked_steps:
         return 0
-    kept = f"one every {every:,} steps" if every else "none on the way: set keep_every"
-    raise InputError(
-        f"The run has no policy at step {wanted:,}. Of {steps[-1]:,} steps, it kept {kept}."
-    )
+    kept = f"It kept one every {every:,} steps." if every else "To keep some, set keep_every."
+    raise InputError(f"The run has no policy at step {wanted:,} of its {steps[-1]:,}. {kept}")

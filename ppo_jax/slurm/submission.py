@@ -34,8 +34,8 @@ class Submission:
         self.shards = [shard.number for shard in left if shard not in queued]
         if self.shards and self._division.for_gpus != asked.for_gpus:
             raise InputError(
-                "Tasks of this sweep are still queued for another kind of device, which shares "
-                "the runs differently. Cancel them or let them end, and submit again."
+                "Tasks of this sweep are still queued for another kind of device, and CPUs and "
+                "GPUs divide the runs differently. Cancel them or let them end, and submit again."
             )
 
     def script(self) -> str:

@@ -55,9 +55,10 @@ def _check_no_split_number(sheet: Sheet, score: int, spare: Sequence[int]) -> No
         is_cut_short = digits.isdigit() and not is_a_budget and re.fullmatch(r"-?\d+", row[score])
         if is_cut_short or re.fullmatch(r"0\d+", row[score]):
             raise InputError(
-                f"{sheet.path}, row {number}: a decimal comma may have split the score. It needs "
-                "quotes around its number, or semicolons between the columns. If the scores are "
-                "whole, write one with .0, and give no learning curves."
+                f"{sheet.path}, row {number}: a decimal comma may have split the score in two. "
+                "Such a number needs quotes, or semicolons between the columns. If the scores "
+                "really are whole numbers, write one of them with .0. Give one final score for "
+                "each run, and no learning curves."
             )
 
 
@@ -109,7 +110,9 @@ def _check_no_mean(
         for place in labels
         if row[place] and counts[place, row[place]] == 1 and not _has_digit(row[place])
     }
-    for number, word in worded.items() if len(worded) <= MOST_SUMMARIES else ():
+    if len(worded) > MOST_SUMMARIES:
+        return
+    for number, word in worded.items():
         decimals = -int(Decimal(repr(scores[number])).normalize().as_tuple().exponent)
         rounding = 0.5 * 10.0 ** -max(decimals, 0) + 1e-9
         own = next(numbers for numbers in methods if number in numbers)

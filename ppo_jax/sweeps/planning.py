@@ -128,7 +128,7 @@ def _resolve(
         if every and min(config.total_updates, config.total_steps // every) > MAX_POINTS:
             least = math.ceil(config.total_steps / MAX_POINTS)
             raise InputError(
-                f"{name} can act {MAX_POINTS} times a run, so here it must be {least} or more."
+                f"{name} must be {least} or more here, as it acts at most {MAX_POINTS} times a run."
             )
     if found:
         check_same_policy(stored, config)

@@ -51,7 +51,7 @@ def read_range(name: str, given: Any) -> Range | None:
         kind, low, high = "", 0, 0
     if kind not in KINDS or not -math.inf < low < high < math.inf:
         raise InputError(
-            f"{name}={given} is no range. Write log(low, high), uniform(low, high) or "
+            f"{name}={given} is not a range. Write log(low, high), uniform(low, high) or "
             "int(low, high), with low below high."
         )
     if (kind == "log" and low <= 0) or (kind == "int" and (low % 1 or high % 1)):

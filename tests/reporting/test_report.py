@@ -13,7 +13,6 @@ from ppo_jax.reporting import wording
 from ppo_jax.reporting.cautions import cautions
 from ppo_jax.reporting.latex import latex_table
 from ppo_jax.statistics.analysis import Analysis
-from ppo_jax.statistics.looks import FIRST_SHARE
 from ppo_jax.statistics.training_curves import TrainingCurves
 from tests import synthetic
 
@@ -106,7 +105,7 @@ def test_environments_are_pooled_by_their_anchors_and_share_one_error(tmp_path):
     analysis = Analysis(synthetic.write(tmp_path, {"c_entropy": [0.0, 0.1]}, score, 4, ends))
     assert [estimate.value for estimate in analysis.across_envs["iqm"]] == approx([0, 1])
     assert analysis.across_envs["improvement"][1].value == 1
-    assert analysis.table["p_adjusted"][1] == approx(3 * 2 / 4**4 / FIRST_SHARE)
+    assert analysis.table["p_adjusted"][1] == approx(3 * 2 / 4**4 / 0.7)  # a first look
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 import ppo_jax
-from ppo_jax.slurm.sbatch import _warning_seconds
 from tests.helpers import finish, start, wait_for, words
 
 ODD = """it's a "run" $(touch hacked) 100%j é"""
@@ -69,8 +68,9 @@ def test_the_script_keeps_names_as_text(cli, tmp_path):
 @pytest.mark.parametrize(
     ("time", "seconds"), [("2", 20), ("2:30", 25), ("0:01:00", 10), ("1-0", 120), ("0", 120)]
 )
-def test_the_warning_comes_within_the_time_limit(time, seconds):
-    assert _warning_seconds(time) == seconds
+def test_the_warning_comes_within_the_time_limit(time, seconds, cli):
+    script = cli("submit", "CartPole-v1", "--time", time, "--dry-run").out
+    assert f"--signal=B:USR1@{seconds}\n" in script
 
 
 def test_an_array_completes(slurm, cli, tmp_path, trained):

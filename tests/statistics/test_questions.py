@@ -1,5 +1,6 @@
 """The answer is the answer to the question that was asked."""
 
+import shlex
 import shutil
 import unicodedata
 from dataclasses import replace
@@ -66,6 +67,20 @@ def test_a_folder_keeps_its_question_until_another_is_given(tmp_path):
         asked(ppo_jax.load(tmp_path / "a", tmp_path / "b"))
 
 
+def test_the_stored_command_asks_the_same_question(tmp_path, cli, monkeypatch):
+    question = {
+        "baseline": "c_entropy=0.1",
+        "column": "area",
+        "margin": 0,
+        "lower_is_better": False,
+    }
+    (plan,) = ask(tmp_path / "a", **question).plans
+    monkeypatch.setattr("ppo_jax.slurm.queue.call", lambda *_, **__: "77")
+    assert cli("submit", *shlex.split(plan.command)[2:], "--out", "b").code == 0
+    (again,) = ppo_jax.load("b").plans
+    assert (again.id, vars(again.question)) == (plan.id, question)
+
+
 def test_a_changed_task_is_a_task_of_its_own(tmp_path):
     def score(settings, seed):
         steps, is_fast = settings["env.max_steps_in_episode"], settings["learning_rate"] > 0.001
@@ -77,8 +92,11 @@ def test_a_changed_task_is_a_task_of_its_own(tmp_path):
     assert analysis.table["verdict"].tolist() == ["baseline", "worse", "baseline", "better"]
     assert [x[0].values["learning_rate"] for x in analysis.best.values()] == [0.001, 0.005]
     assert [*map(analysis.margin, analysis.by_task)] == approx([6, 60], rel=0.01)
-    assert headline(analysis).startswith("On Pendulum-v1 (env.max_steps_in_episode=200), (env")
-    assert "learning_rate=0.005) beats learning_rate=0.001." in headline(analysis)
+    assert headline(analysis) == (
+        "On Pendulum-v1 (env.max_steps_in_episode=200), learning_rate=0.005 beats "
+        "learning_rate=0.001. On Pendulum-v1 (env.max_steps_in_episode=20), at least one setting "
+        "is worse than learning_rate=0.001, and none is clearly better."
+    )
     assert len(finalists(analysis)) == 4
     across = ppo_jax.verdicts(results, "env.max_steps_in_episode=20")
     assert across["verdict"].tolist() == ["baseline", "baseline", "worse", "worse"]

@@ -12,7 +12,6 @@ from ppo_jax import InputError
 from ppo_jax.results.derived import write_derived_files
 from ppo_jax.results.folder import Folder
 from ppo_jax.statistics import estimates
-from ppo_jax.statistics.looks import FIRST_SHARE
 from ppo_jax.statistics.outside import read_outside
 from tests import synthetic
 
@@ -135,7 +134,7 @@ def test_outside_scores_are_tested_unpaired(results, tmp_path, cli):
     (path := tmp_path / "s.csv").write_text("\n".join(["env,method,score,seed", *rows]))
     row = ppo_jax.verdicts(results, outside=path).iloc[2]
     welch = stats.ttest_ind(theirs, 100 + np.arange(10), equal_var=False).pvalue
-    assert row["note"] == "unpaired" and row["p_adjusted"] == approx(welch / FIRST_SHARE)
+    assert row["note"] == "unpaired" and row["p_adjusted"] == approx(welch / 0.7)  # a first look
     against_theirs = ppo_jax.verdicts(results, {"method": "=<b>X"}, outside=path)
     assert against_theirs["verdict"].tolist() == ["worse", "better", "baseline"]
     assert cli("report", "a", "--with", path).code == 0

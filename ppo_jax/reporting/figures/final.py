@@ -42,19 +42,16 @@ def scores(view: View) -> Figure:
     note += view.key_to_marks(view.everyone)
     with panels(view, list(view.by_env), note, legend) as (figure, axes):
         for panel, env in zip(axes, view.by_env, strict=True):
-            for index, (groups, pen) in enumerate(
-                zip(lines.values(), by_line.values(), strict=True)
-            ):
+            for index, (label, pen) in enumerate(by_line.items()):
                 shift = min(0.05 * len(lines), 0.2) * ((index + 0.5) / len(lines) - 0.5)
-                own = [group for group in groups if group.env == env]
+                own = [group for group in lines[label] if group.env == env]
                 _draw_seeds(panel, view, scale, own, pen.color, shift)
                 _draw(panel, view, scale, own, _column(view.analysis.column), pen, shift)
-                _draw_marks(panel, view, scale, own, pen.color, shift)
             draw_outsiders(view, panel, env)
             if any(map(view.mark, view.by_env[env])):
                 low, high = panel.get_ylim()
                 panel.set_ylim(low, high + 0.07 * (high - low))
-            _finish(panel, scale, view.score_name)
+            scale.draw(panel, view.score_name)
     return figure
 
 
@@ -139,22 +136,8 @@ def _side_by_side(view: View, measures: Mapping[str, Measure]) -> Figure:
                     (-0.012, 0.012), measures.values(), legend.values(), strict=True
                 ):
                     _draw(panel, view, scale, own, measure, pen, shift)
-            _finish(panel, scale, view.name_of("eval_return"))
+            scale.draw(panel, view.name_of("eval_return"))
     return figure
-
-
-def _draw_marks(
-    panel: Axes, view: View, scale: Scale, groups: Sequence[Group], colour: Any, shift: float
-) -> None:
-    at_the_top: dict[str, Any] = {
-        "transform": panel.get_xaxis_transform(),
-        "ha": "center",
-        "va": "top",
-    }
-    for group in filter(view.mark, groups):
-        panel.text(
-            scale.place(group, shift), 1, view.mark(group), color=colour, fontsize=8, **at_the_top
-        )
 
 
 def _draw(
@@ -182,18 +165,19 @@ def _draw(
 
 
 def _draw_seeds(
-    panel: Axes,
-    view: View,
-    scale: Scale,
-    groups: Sequence[Group],
-    colour: Any,
-    shift: float,
+    panel: Axes, view: View, scale: Scale, groups: Sequence[Group], colour: Any, shift: float
 ) -> None:
+    """With each group's verdict above it."""
     points = []
     for group in groups:
         offsets = 0.025 * scale.span * np.linspace(-1, 1, len(group.runs) + 2)[1:-1]
         place, diverged = scale.place(group, shift), group.runs["status"] == "diverged"
         points.append([place + offsets, group.runs[view.analysis.column], diverged])
+        if mark := view.mark(group):
+            top = panel.get_xaxis_transform()
+            panel.text(
+                place, 1, mark, color=colour, fontsize=8, ha="center", va="top", transform=top
+            )
         if diverged.any():
             panel.annotate(
                 f"{diverged.sum()} diverged",
@@ -211,8 +195,3 @@ def _draw_seeds(
     panel.plot(x[diverged == 0], y[diverged == 0], ".", **dots)
     if diverged.any():
         panel.plot(x[diverged == 1], y[diverged == 1], "x", color=DIVERGED, markersize=4)
-
-
-def _finish(panel: Axes, scale: Scale, name: str) -> None:
-    scale.draw(panel)
-    panel.set_ylabel(name)

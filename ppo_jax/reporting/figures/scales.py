@@ -69,16 +69,13 @@ class Scale:
     def _tick(self, value: Any) -> str:
         return self.view.tick(self.name, value)
 
-    def draw(self, panel: Axes) -> None:
+    def draw(self, panel: Axes, y_label: str) -> None:
         width = panel.bbox.width / panel.figure.dpi
         shown: list[Any] = []
         for value, place in self.places.items():
             if shown:
-                characters = (
-                    2
-                    if self.is_crowded
-                    else len(self._tick(shown[-1]) + self._tick(value)) / 2 + 0.3
-                )
+                both = self._tick(shown[-1]) + self._tick(value)
+                characters = 2 if self.is_crowded else len(both) / 2 + 0.3
                 inches = (place - self.places[shown[-1]]) / self.span * width / 1.2
                 if inches < 0.068 * characters and (self.is_numeric or self.is_crowded):
                     continue
@@ -89,7 +86,7 @@ class Scale:
         panel.set_xticks([self.places[v] for v in shown], [self._tick(v) for v in shown], **slant)  # type: ignore[arg-type]
         pad = self.span * (0.1 if self.is_numeric else 0.5 / max(len(self.places) - 1, 1))
         panel.set_xlim(min(self.places.values()) - pad, max(self.places.values()) + pad)
-        panel.set_xlabel(self.view.text(self.name))
+        panel.set(xlabel=self.view.text(self.name), ylabel=y_label)
         if self.zero_gap is not None:
             panel.axvline(self.zero_gap, color="0.75", linewidth=0.8, linestyle=":")
 
