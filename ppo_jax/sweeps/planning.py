@@ -34,33 +34,34 @@ from ppo_jax.usercode.watching import count_reads
 
 
 def make_plan(
-    sweep: Sweep, folder: Folder | None = None, strict: bool = True, as_before: bool = False
+    sweep: Sweep, folder: Folder | None = None, strict: bool = True, stored_code: bool = False
 ) -> Plan:
     """The defaults, presets and question of the plans that are already in `folder` still hold.
 
-    Without `strict`, a setting that no run uses is let pass: the sweep is part of a larger one.
-    With `as_before`, the user's classes are the folder's latest copies, as for a resume.
+    Without `strict`, a setting may go unused, because the sweep is only a part of a search.
+    With `stored_code`, the user's classes are the folder's latest copies, as for a resume.
     """
     try:
         reads = count_reads()
-        plan = _make_plan(sweep, folder, strict, as_before)
+        plan = _make_plan(sweep, folder, strict, stored_code)
         # Only running the user's code shows which files are part of it.
-        return plan if count_reads() == reads else _make_plan(sweep, folder, strict, as_before)
+        return plan if count_reads() == reads else _make_plan(sweep, folder, strict, stored_code)
     except InputError as error:
         if sweep.file is None:
             raise
         raise InputError(f"{sweep.file}: {error}", error.settings) from error.__cause__
 
 
-def _make_plan(sweep: Sweep, folder: Folder | None, strict: bool, as_before: bool) -> Plan:
+def _make_plan(sweep: Sweep, folder: Folder | None, strict: bool, stored_code: bool) -> Plan:
     earlier, asked_before, _ = folder.history() if folder else History([], Question(), "")
     question = sweep.question.completed_by(asked_before)
     roots = [str(sweep.file.resolve().parent)] if sweep.file else []
-    roots += roots_of(earlier) if as_before else []
+    roots += roots_of(earlier) if stored_code else []
     roots = list(dict.fromkeys([*roots, str(Path.cwd())]))
     loader = loader_for(folder, earlier, roots) if folder else Loader(roots)
-    code = {k: v for plan in earlier for x in plan.configs for k, v in x.code.items() if as_before}
-    resolver = Resolver(PPO.settings(), sweep.preset, stored_defaults(earlier), loader, code)
+    code = {k: v for plan in earlier for x in plan.configs for k, v in x.code.items()}
+    defaults = stored_defaults(earlier)
+    resolver = Resolver(PPO.settings(), sweep.preset, defaults, loader, code if stored_code else {})
     starts = StartFinder(roots, folder.path if folder else None)
 
     per_env = _per_env(sweep, resolver)

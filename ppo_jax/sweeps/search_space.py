@@ -20,15 +20,15 @@ RANDOM_DRAWS = 2000
 
 
 class SearchSpace:
-    """The choices and ranges in a sweep's grid. `as_before` is as for `make_plan`."""
+    """The choices and ranges in a sweep's grid. `stored_code` is as for `make_plan`."""
 
-    def __init__(self, sweep: Sweep, as_before: bool) -> None:
+    def __init__(self, sweep: Sweep, stored_code: bool) -> None:
         self._choices, self._ranges = split_grid(sweep.grid)
         if len(sweep.envs) != 1 or sweep.variants or sweep.has_auto_seeds:
             raise InputError("tune takes one environment, a number of seeds, and no variants.")
         if not self._ranges and all(len(values) == 1 for values in self._choices.values()):
             raise InputError("Give a range, as in 'learning_rate=log(1e-4,1e-2)', or choices.")
-        self._sweep, self._as_before = replace(sweep, grid={}, baseline=None), as_before
+        self._sweep, self._stored_code = replace(sweep, grid={}, baseline=None), stored_code
         self._misfit: InputError | None = None
 
     def checked_folder(self, out: PathLike | None) -> Folder:
@@ -64,7 +64,7 @@ class SearchSpace:
 
     def plan(self, places: list[Place], folder: Folder | None) -> Plan:
         sweep = replace(self._sweep, points=[*map(self._point, places)])
-        return make_plan(sweep, folder, strict=False, as_before=self._as_before)
+        return make_plan(sweep, folder, strict=False, stored_code=self._stored_code)
 
     def config_at(self, place: Place, folder: Folder | None) -> Config | None:
         """None if its settings are each allowed, but do not fit together."""

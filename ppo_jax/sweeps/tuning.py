@@ -51,10 +51,10 @@ class Winner:
 
 
 class Search:
-    """With `as_before`, it is one that `out` has begun, and runs the folder's copies of code."""
+    """`stored_code` is for one that `out` has begun, which runs the folder's copies of code."""
 
     def __init__(
-        self, sweep: Sweep, out: PathLike | None, train: Train, as_before: bool = False
+        self, sweep: Sweep, out: PathLike | None, train: Train, stored_code: bool = False
     ) -> None:
         asked_before = [Folder.at(out).history().question] if out else []
         question = sweep.question.completed_by(*asked_before)
@@ -62,8 +62,8 @@ class Search:
         self._question = replace(question, baseline=None, margin=None)
         self._sweep, self._train = replace(sweep, **self._question.given), train
         self._optuna = import_extra("optuna", "tune")
-        self._space = SearchSpace(self._sweep, as_before)
-        self._folder = Folder.at(out) if out and as_before else self._space.checked_folder(out)
+        self._space = SearchSpace(self._sweep, stored_code)
+        self._folder = Folder.at(out) if out and stored_code else self._space.checked_folder(out)
         self._tried: dict[str, Place] = {}  # by configuration
         self._draws = self._space.random_places()
 
@@ -192,7 +192,7 @@ def finish_searches(folder: Folder, train: Train) -> list[Winner]:
                 "stored. To go on, repeat the call of ppo_jax.tune."
             )
         sweep = Sweep(**fields | {"file": fields["file"] and Path(fields["file"])})
-        winners.append(Search(sweep, folder.path, train, as_before=True).run(**options))
+        winners.append(Search(sweep, folder.path, train, stored_code=True).run(**options))
         remove(path)
     return winners
 

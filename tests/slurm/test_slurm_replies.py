@@ -1,6 +1,7 @@
 """Replies of Slurm versions and sites that the test cluster cannot give, played by scripts."""
 
 import os
+import shlex
 
 import pytest
 
@@ -71,6 +72,16 @@ def test_a_greeting_is_no_id_and_the_cluster_is_remembered(play, cli, tmp_path):
     play(squeue="case \"$*\" in *--clusters=far*) echo 'CLUSTER: far\n77|0-2|PENDING|';; esac")
     assert "3 pending" in cli("status", "a").out
     assert "Nothing to submit" in cli(*SUBMIT, "--tasks", 2).err
+
+
+def test_the_task_that_ends_a_round_submits_the_next(play, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("ppo_jax.statistics.comparison.LEAST_CHANCE", 0)
+    auto = "--seeds", "auto", "--max-seeds", 9, "--no-report"
+    cli("submit", "CartPole-v1", "c_entropy=0,0.01", *words(), *auto, "--out", "a")
+    script = (tmp_path / "a/slurm/77.sbatch").read_text().replace("$SLURM_ARRAY_TASK_ID", "0")
+    outcome = cli(*shlex.split(script.partition(" -m ppo_jax ")[2].replace("\\\n", "")))
+    assert "Submitted the next round" in outcome.err and len(calls(tmp_path, "sbatch")) == 2
+    assert "12 done, 0 running, 6 unfinished" in cli("status", "a").out
 
 
 def test_accountings_ranges_are_read(play, cli):
