@@ -15,7 +15,7 @@ from ppo_jax.reporting.terminal import announce_report, print_analysis, say
 from ppo_jax.results.questions import Question
 
 if TYPE_CHECKING:
-    from ppo_jax.execution.runner import Outcome, Runner
+    from ppo_jax.execution.runner import Runner, Trained
 
 # Slurm warns of the time limit with SIGUSR1 in our scripts; other schedulers use SIGUSR2.
 WARNINGS = [getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
@@ -62,13 +62,13 @@ def training(device: str, in_slurm: bool = False, **options: Any) -> Iterator[Ru
         os._exit(128 + signals[0])  # a usual exit would wait for a compilation to end
 
 
-def conclude(outcome: Outcome, reporter: ReportProcess | None, in_slurm: bool = False) -> None:
+def conclude(trained: Trained, reporter: ReportProcess | None, in_slurm: bool = False) -> None:
     """Give the verdicts, unless other shards or rounds have yet to train."""
     from ppo_jax.slurm.submission import submit_next_round
     from ppo_jax.sweeps.rounds import next_rounds
 
-    results, plans = outcome
-    if outcome.is_complete:
+    results, plans = trained
+    if trained.is_complete:
         if reporter:
             reporter.begin(results.path, Question())
         from ppo_jax.reporting.cautions import about_the_runs

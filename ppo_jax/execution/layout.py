@@ -40,8 +40,9 @@ def lay_out(
     left = dict.fromkeys(runs)
     kept, compiled = [], defaultdict(set)
     for block in stored:
-        for run in block.runs if is_alone else ():
-            compiled[run.config].add(block.width)
+        if is_alone:
+            for run in block.runs:
+                compiled[run.config].add(block.width)
         if all(run in left for run in block.runs):
             kept.append(block)
             for run in block.runs:

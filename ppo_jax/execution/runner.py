@@ -41,7 +41,7 @@ class Interrupted(Exception):
         self.folder = folder
 
 
-class Outcome(NamedTuple):
+class Trained(NamedTuple):
     results: Results
     plans: Sequence[Plan]  # that were asked for
 
@@ -69,7 +69,7 @@ class Runner:
         check_device_name(self.device)
         self._share = Shard.read(self.shard, wants_gpus(self.device))
 
-    def run(self, sweep: Sweep, out: PathLike | None) -> Outcome:
+    def run(self, sweep: Sweep, out: PathLike | None) -> Trained:
         self._check_out(out)
         return self._train_rounds(*plan_sweep(sweep, out))
 
@@ -79,7 +79,7 @@ class Runner:
         folder, plan = plan_sweep(sweep, out)
         return make_job(folder, [plan], "cpu", self._share)
 
-    def evaluate(self, source: PathLike, grid: Mapping[str, Any], out: PathLike | None) -> Outcome:
+    def evaluate(self, source: PathLike, grid: Mapping[str, Any], out: PathLike | None) -> Trained:
         self._check_out(out)
         return self._train_rounds(*plan_evaluation(source, grid, out))
 
@@ -93,7 +93,7 @@ class Runner:
         """A shard leaves them alone, since each batch of trials depends on all before it."""
         return [] if self.shard else finish_searches(folder, self.train)
 
-    def resume(self, folder: Folder, plan_id: str | None = None) -> Outcome:
+    def resume(self, folder: Folder, plan_id: str | None = None) -> Trained:
         plans = [plan for plan in folder.plans() if plan_id in (None, plan.id)]
         if not plans:
             raise InputError(f"{folder.path} has no plan {plan_id}.")
@@ -109,12 +109,12 @@ class Runner:
             raise Interrupted(folder)
         return results
 
-    def _train_rounds(self, folder: Folder, *asked: Plan) -> Outcome:
+    def _train_rounds(self, folder: Folder, *asked: Plan) -> Trained:
         """Train the plans, and under automatic seeds each round that follows from them."""
         results, plans = self.train(folder, *asked), list(asked)
         while self.trains_later_rounds and (plans := next_rounds(results, plans)):
             results = self.train(folder, *plans)
-        return Outcome(results, asked)
+        return Trained(results, asked)
 
     def _check_out(self, out: PathLike | None) -> None:
         if self.shard is not None and out is None:

@@ -34,7 +34,9 @@ def configs_of(plans: Sequence[Plan]) -> dict[str, Config]:
         if len(budgets[config.env, config.asked_steps]) > 1:  # rounding alone made them differ
             context["total_steps"] = config.asked_steps
         configs[key] = replace(config, in_context=context) if context else config
-    for twin in _twins(configs.values()) if INIT_FROM in usual else ():
+    if INIT_FROM not in usual:
+        return configs
+    for twin in _twins(configs.values()):
         if twin.start:  # the folder that it names has changed since
             label = f"{twin.start.label} ({twin.start.config[:8]})"
             configs[twin.id] = _in_context(twin, {INIT_FROM: label})

@@ -84,7 +84,8 @@ def call(*command: str, stdin: str = "") -> str:
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SACCT_"))}
     environment |= {"SLURM_BITSTR_LEN": "0"} if command[0] != "sbatch" else {}
     # Tasks would inherit these, and take the cards of this shell's job for their own.
-    for name in ("SBATCH_WAIT", *OF_A_JOB, *(CARDS if "SLURM_JOB_ID" in environment else ())):
+    cards = CARDS if "SLURM_JOB_ID" in environment else ()
+    for name in ("SBATCH_WAIT", *OF_A_JOB, *cards):
         environment.pop(name, None)
     try:
         done = subprocess.run(

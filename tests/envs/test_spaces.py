@@ -99,7 +99,7 @@ def test_classes_for_gymnax_0_end_their_own_episodes(env, wrap):
     assert episode_length(wrap(env())) == 10
 
 
-def test_a_time_limit_that_is_meant_is_written_for():
+def test_a_time_limit_that_is_meant_still_holds():
     class OnlyTheClock(spaces.OldStyle):
         default_params = environment.EnvParams(max_steps_in_episode=1)
 

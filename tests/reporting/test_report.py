@@ -163,3 +163,11 @@ def test_confirm_trains_fresh_seeds_and_never_pools_them(trained, tmp_path, cli)
     assert len(fresh) == 6 and fresh["seed"].min() == 2**31
     assert not {*fresh["entropy_nats"]} & {*trained.runs["entropy_nats"]}
     pd.testing.assert_frame_equal(ppo_jax.load(folder).runs, trained.runs)
+
+
+def test_a_report_from_before_the_record_of_our_files_is_replaced(trained, cli, tmp_path):
+    folder = shutil.copytree(trained.path, tmp_path / "a")
+    cli("report", "a")
+    shutil.rmtree(folder / ".ppo_jax-written")
+    assert cli("report", "a", "--column", "train_return").code == 0
+    assert not [*folder.rglob("*.ppo_jax.*")]
