@@ -2,12 +2,12 @@
 
 from typing import Any
 
+import distrax
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from ppo_jax.config.ppo import PPO
-from ppo_jax.deferred import distrax
 from ppo_jax.envs.actions import Choices
 from ppo_jax.envs.observations import Packed
 from ppo_jax.errors import InputError

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+import distrax
 import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
@@ -11,7 +12,6 @@ from ppo_jax.agent.policy import log_volume, logits_of
 from ppo_jax.algorithm.divergence import first_not_finite
 from ppo_jax.algorithm.records import Batch, Learner, Metrics, Rollout
 from ppo_jax.config.ppo import PPO
-from ppo_jax.deferred import distrax
 from ppo_jax.envs.actions import Choices, Continuous
 from ppo_jax.parts.entropy import BITS_PER_NAT
 from ppo_jax.settings.contract import merged_metrics

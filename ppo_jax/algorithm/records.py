@@ -38,7 +38,7 @@ class Learner(struct.PyTreeNode):
     entropy_rule: Any  # its state
     return_moments: Moments  # [] of the discounted return, to normalise rewards
     extensions: tuple[ExtensionState, ...]
-    largest_reward: Array | None = None  # [] the largest |reward| so far, to normalise them too
+    largest_reward: Array | None = None  # [] the largest in size so far, also to normalise
 
 
 class Memory(NamedTuple):

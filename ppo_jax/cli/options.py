@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple, get_args
 
 from typer import Argument, Option
 
-from ppo_jax.deferred import without_plotting_imports
+from ppo_jax.cli.stand_ins import without_plotting_imports
 from ppo_jax.results.questions import Question
 
 Words = Annotated[

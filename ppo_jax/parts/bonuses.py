@@ -3,11 +3,11 @@
 import math
 from abc import abstractmethod
 
+import distrax
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.deferred import distrax
 from ppo_jax.errors import InputError
 from ppo_jax.parts.records import Terms
 from ppo_jax.settings.declare import setting

@@ -2,14 +2,15 @@
 
 from abc import abstractmethod
 
+import distrax
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ppo_jax.deferred import distrax
 from ppo_jax.envs.actions import Actions, Choices, Continuous
 from ppo_jax.errors import InputError
+from ppo_jax.parts.bounded import SquashedNormal, StretchedBeta, squash
 from ppo_jax.settings.declare import setting
 from ppo_jax.settings.part import Part
 
@@ -111,8 +112,6 @@ class Squashed(Gaussian):
     """tanh of a Gaussian."""
 
     def __call__(self, outputs: Array, actions: Continuous) -> distrax.Distribution:  # type: ignore[override]
-        from ppo_jax.parts.bounded import SquashedNormal  # it needs distrax itself
-
         return SquashedNormal(*self.mean_and_std(outputs, actions))
 
     def mean_and_std(self, outputs: Array, actions: Continuous) -> tuple[Array, Array]:
@@ -123,8 +122,6 @@ class Squashed(Gaussian):
         check_bounded(self, actions)
 
     def sample(self, outputs: Array, noise: Array, actions: Continuous, legal: None) -> Array:  # type: ignore[override]
-        from ppo_jax.parts.bounded import squash
-
         return squash(super().sample(outputs, noise, actions, legal))
 
 
@@ -135,8 +132,6 @@ class Beta(Distribution):
         return 2 * actions.dimensions
 
     def __call__(self, outputs: Array, actions: Actions) -> distrax.Distribution:
-        from ppo_jax.parts.bounded import StretchedBeta
-
         return StretchedBeta(*jnp.split(1 + jax.nn.softplus(outputs), 2, axis=-1))
 
     def check(self, actions: Actions) -> None:

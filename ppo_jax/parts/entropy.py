@@ -4,10 +4,10 @@ import math
 from abc import abstractmethod
 from typing import Any
 
+import distrax
 import jax.numpy as jnp
 from jax import Array
 
-from ppo_jax.deferred import distrax
 from ppo_jax.envs.actions import Actions, Choices
 from ppo_jax.errors import InputError
 from ppo_jax.settings.declare import setting

@@ -7,15 +7,13 @@ and 1.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+import distrax
 from flax import struct
 from jax import Array
 
 from ppo_jax.envs.actions import Actions
-
-if TYPE_CHECKING:
-    import distrax
 
 
 class Outputs(NamedTuple):
