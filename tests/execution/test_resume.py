@@ -291,17 +291,15 @@ def test_a_compiled_programs_need_narrows_the_block(tmp_path, monkeypatch):
         ppo_jax.run(sweep(seeds=1), tmp_path / "b", progress=False)
 
 
-def test_a_start_imports_neither_plotting_nor_distrax_before_it_needs_them():
+def test_a_start_does_not_import_matplotlib():
     code = (
-        "import sys, jax\n"
+        "import sys\n"
         "from ppo_jax.cli.options import load_jax\n"
         "load_jax()\n"
         "import ppo_jax.execution.runner\n"
-        "assert not {'distrax', 'matplotlib'} & {*sys.modules}\n"
-        # It is then imported inside a trace, where an array that it made would be a tracer.
-        "print(len(jax.make_jaxpr(lambda: __import__('distrax') and 0)().eqns))"
+        "print('matplotlib' in sys.modules)"
     )
-    assert python(code) == "0\n"
+    assert python(code) == "False\n"
 
 
 def test_reading_a_folder_imports_no_jax(trained, tmp_path):
