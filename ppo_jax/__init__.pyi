@@ -78,4 +78,7 @@ from .results.load import load as load
 from .settings.declare import setting as setting
 from .statistics.analysis import verdicts as verdicts
 from .statistics.comparison import compare as compare
+from .statistics.sides import winners as winners
+from .statistics.trials import importance as importance
+from .statistics.trials import sensitivity as sensitivity
 from .sweeps.sweep import Sweep as Sweep

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from ppo_jax.errors import InputError, did_you_mean
 from ppo_jax.reporting.figures import aggregate as aggregates
-from ppo_jax.reporting.figures import final, training
+from ppo_jax.reporting.figures import final, training, trials
 from ppo_jax.reporting.figures.view import View
 from ppo_jax.results.load import Results
 from ppo_jax.results.questions import Baseline, Question
@@ -31,6 +31,8 @@ class Options(TypedDict, total=False):
             otherwise a number of points.
         width: Of the whole figure in inches, such as 3.25 for one column of a paper.
         note: Whether to state the seeds, the intervals and the verdicts' marks below the figure.
+        interval: What bands and bars are: 95% `"t"` intervals, 95% percentile `"bootstrap"`
+            intervals, or one standard error (`"se"`). Verdicts and pooled scores keep their own.
         baseline: With `column`, `margin`, `lower_is_better` and `outside`, as for `verdicts`.
     """
 
@@ -40,6 +42,7 @@ class Options(TypedDict, total=False):
     smooth: float
     width: float
     note: bool
+    interval: str
     baseline: Baseline
     column: str
     margin: float
@@ -90,6 +93,21 @@ def updates(results: Results, **options: Unpack[Options]) -> Figure:
 def metric(results: Results, name: str, **options: Unpack[Options]) -> Figure:
     """The column `name` of the curves, such as `eval_return` or one that a part logged."""
     return training.metric(_view(results, options, needs_curves=True), name)
+
+
+def against_settings(results: Results, **options: Unpack[Options]) -> Figure | None:
+    """Each trial's score against each sampled or searched setting. None if nothing was swept."""
+    return trials.against_settings(_view(results, options))
+
+
+def importance(results: Results, **options: Unpack[Options]) -> Figure | None:
+    """Each setting's share of the differences between trials. None unless several were swept."""
+    return trials.importance(_view(results, options))
+
+
+def expected_best(results: Results, **options: Unpack[Options]) -> Figure | None:
+    """The score to expect of the best of N trials. None if the score has no direction."""
+    return trials.expected_best(_view(results, options))
 
 
 def aggregate(

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ppo_jax.errors import InputError
 from ppo_jax.settings.names import canonical_setting
 from ppo_jax.sweeps.spelling import run_command
-from ppo_jax.sweeps.sweep import Sweep
+from ppo_jax.sweeps.sweep import Sweep, dotted, read_toml
 
 COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(\[]*[)\]])")
 # 0,01 or 100,000, where what follows the comma is no number that anyone writes; or 2,5e-4 alone.
@@ -30,7 +31,8 @@ def read_sweep(words: Sequence[str], default_seeds: int = 1, **options: Any) -> 
     sweep = sweep.without([*axes, *given])
     if "seeds" in given and not replace(sweep, **given).has_auto_seeds:
         sweep = replace(sweep, max_seeds=None)  # a file's own goes with its seeds
-    return replace(sweep, grid={**sweep.grid, **axes}, command=run_command(words, given), **given)
+    sweep = replace(sweep, grid={**sweep.grid, **axes}, **given)
+    return replace(sweep, command=run_command(words, given, "tune" if sweep.for_each else "run"))
 
 
 def read_evaluation(words: Sequence[str]) -> tuple[str, dict[str, list[str]]]:
@@ -41,6 +43,20 @@ def read_evaluation(words: Sequence[str]) -> tuple[str, dict[str, list[str]]]:
             f"Name one results folder, and then settings as name=value; not {targets[0]}."
         )
     return words[0], grid
+
+
+def read_labels(path: Path | None) -> dict[str, str]:
+    try:
+        labels = dict(dotted(read_toml(path))) if path else {}
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    for name, text in labels.items():
+        if not (isinstance(text, str) and text.isprintable()):
+            raise InputError(
+                f"{path}: the label of {name} must be one line of text. If it has a backslash, "
+                "put it in single quotes."
+            )
+    return labels
 
 
 def read_words(words: Sequence[str]) -> tuple[list[str], dict[str, list[str]]]:

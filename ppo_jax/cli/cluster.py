@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
+from datetime import timedelta
 from typing import Annotated
 
 from typer import Option
@@ -17,6 +18,7 @@ STATES = ["done", "running", "unfinished", "diverged"]
 def submit(
     words: options.Words,
     fields: options.OfTheSweep,
+    search: options.OfTheSearch,
     out: options.Out = None,
     evaluate: Annotated[
         bool, Option("--evaluate", help="Take a results folder and settings, as `evaluate` does.")
@@ -47,6 +49,7 @@ def submit(
     from ppo_jax.sweeps.rounds import current_round
 
     check_device_name(device)
+    fields |= search
     if evaluate and fields:
         raise InputError(f"--evaluate takes no --{next(iter(fields)).replace('_', '-')}.")
     if evaluate:
@@ -69,17 +72,18 @@ def submit(
 
 
 def status(directory: options.Directory) -> None:
-    """Count done, running, unfinished and diverged runs, and explain failed Slurm tasks."""
+    """Count the runs by their state, give the time left, and explain failed Slurm tasks."""
     from ppo_jax.results.activity import running_runs
     from ppo_jax.results.axes import axes_of, configs_of, env_label
     from ppo_jax.results.folder import Folder
     from ppo_jax.results.origins import warnings_about
     from ppo_jax.results.plans import runs_of
+    from ppo_jax.results.share_done import steps_done_and_planned
     from ppo_jax.slurm import queue
 
     folder = Folder(directory)
     plans = folder.plans()
-    running, contents, configs = running_runs(folder), folder.contents(), configs_of(plans)
+    (running, rate), contents, configs = running_runs(folder), folder.contents(), configs_of(plans)
     axes = axes_of(configs.values())
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for run in runs_of(plans):
@@ -90,6 +94,14 @@ def status(directory: options.Directory) -> None:
     print_table(["Environment", *STATES], rows)
     total = sum(counts.values(), Counter())
     print(f"{counted(total.total(), 'run')}: {', '.join(f'{total[x]} {x}' for x in STATES)}")
+    done, planned = steps_done_and_planned(plans, contents)
+    if done < planned:
+        left = (
+            f" About {timedelta(seconds=round((planned - done) / rate))} is left." if rate else ""
+        )
+        print(f"{100 * done // planned}% of the planned steps are done.{left}")
+    else:
+        print("100% of the planned steps are done.")
     if folder.searches():
         print("A search has not ended. `ppo-jax resume` goes on with it.")
 

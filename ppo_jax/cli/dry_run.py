@@ -27,6 +27,9 @@ def describe(job: Job) -> None:
     if rounds := job.plans[-1].round:
         most = sum(rounds.most_seeds[config.env] for config in job.plans[-1].configs)
         print(f"That is the first round. All rounds together train at most {counted(most, 'run')}.")
+    if for_each := job.plans[-1].for_each:
+        fresh = sum(len(trials.fresh_seeds) for side in for_each.sides for trials in side)
+        print(f"Those are the trials. Their winners then train {counted(fresh, 'run')} more.")
     programs = len(job.first_block_of_each_program())
     print(
         f"{counted(len(job.runs_to_train), 'run')}, {counted(programs, 'compilation')}, "

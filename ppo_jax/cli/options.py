@@ -76,13 +76,17 @@ Column = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="The score: a column of runs.csv or of the curves, area, or steps_to_N.  "
+        help="The score: a column of runs.csv or of the curves, area, steps_to_N or return_at_N.  "
         "[default: the folder's, or eval_return]",
     ),
 ]
 Outside = Annotated[
     list[Path] | None,
     Option("--with", metavar="FILE.csv", help="Another codebase's environment, method and score."),
+]
+Labels = Annotated[
+    Path | None,
+    Option(metavar="FILE.toml", help="Other words for names, as in 'c_entropy' = '$\\beta$'."),
 ]
 LowerIsBetter = Annotated[
     bool | None,
@@ -134,6 +138,28 @@ def _sweep_fields(
 
 
 OfTheSweep = Annotated[dict[str, Any], OptionGroup(_sweep_fields)]
+
+
+def _search_fields(
+    for_each: Annotated[
+        str | None,
+        Option(metavar="AXIS", help="Tune each value of this axis alike, and then compare them."),
+    ] = None,
+    trials: Annotated[
+        int | None, _count("Settings that a search tries.  [default: 64, or 16 with --for-each]")
+    ] = None,
+    searches: Annotated[int | None, _count("For each value of --for-each.  [default: 8]")] = None,
+    fresh_seeds: Annotated[
+        int | None, _count("To score the winner, or each value.  [default: 16, or 4 a search]")
+    ] = None,
+) -> dict[str, Any]:
+    """Those fields of Sweep that were given."""
+    fields = {"for_each": for_each, "trials": trials, "searches": searches}
+    fields |= {"fresh_seeds": fresh_seeds}
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+OfTheSearch = Annotated[dict[str, Any], OptionGroup(_search_fields)]
 
 
 def load_jax(device: str = "cpu") -> None:

@@ -7,14 +7,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ppo_jax.cli import options
-from ppo_jax.cli.arguments import read_words
+from ppo_jax.cli.arguments import read_labels, read_words
 from ppo_jax.errors import InputError
 from ppo_jax.reporting.terminal import announce_report, print_analysis
+from ppo_jax.results.questions import TRAIN_SECONDS
 
 
 class Format(StrEnum):
     csv = "csv"
     latex = "latex"
+    times = "times"
     tensorboard = "tensorboard"
     wandb = "wandb"
     policy = "policy"
@@ -27,14 +29,21 @@ def report(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where to write.  [default: the first]")
     ] = None,
+    labels: options.Labels = None,
+    interval: Annotated[
+        str, Option(metavar="t|bootstrap|se", help="What the figures' bands and bars are.")
+    ] = "t",
 ) -> None:
     """Print the verdicts, and write report.html and table.tex."""
+    from ppo_jax.reporting.figures.view import View
     from ppo_jax.reporting.page import write_report
     from ppo_jax.results.load import Results
     from ppo_jax.statistics.analysis import Analysis
 
-    print_analysis(analysis := Analysis(Results(*directories), question, outside))
-    announce_report(*write_report(analysis, out))
+    analysis = Analysis(Results(*directories), question, outside)
+    view = View(analysis, labels=read_labels(labels), interval=interval)
+    print_analysis(analysis)
+    announce_report(*write_report(view, out))
 
 
 def export(
@@ -44,10 +53,11 @@ def export(
         list[Format] | None, Option(help="May be repeated.  [default: csv and latex]")
     ] = None,
     project: Annotated[str, Option(help="For Weights & Biases.")] = "ppo_jax",
+    labels: options.Labels = None,
     *,
     question: options.OfTheQuestion,
 ) -> None:
-    """Write curves, a LaTeX table, TensorBoard or W&B series, or a standalone policy."""
+    """Write curves, a LaTeX table, training times, TensorBoard or W&B series, or a policy."""
     from ppo_jax.results import trackers
     from ppo_jax.results.load import load
     from ppo_jax.results.outputs import write_output
@@ -64,8 +74,11 @@ def export(
             from ppo_jax.reporting.latex import latex_table
             from ppo_jax.statistics.analysis import Analysis
 
-            analysis = Analysis(results, question)
-            path = write_output(directory, "table.tex", latex_table(analysis).encode())
+            text = latex_table(Analysis(results, question), read_labels(labels))
+            path = write_output(directory, "table.tex", text.encode())
+        elif kind == Format.times:
+            table = results.runs.loc[:, :"steps"].join(results.details[[TRAIN_SECONDS, "device"]])
+            path = write_output(directory, "times.csv", as_csv(table.loc[runs]).encode())
         elif kind == Format.policy:
             options.load_jax()
             from ppo_jax.policies.trained import load_policy

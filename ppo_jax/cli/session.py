@@ -85,5 +85,5 @@ def conclude(trained: Trained, reporter: ReportProcess | None, in_slurm: bool = 
             say(f"Submitted the next round of seeds as job {number}.")
     else:
         say(f"This shard is done. For the rest: ppo-jax status {shlex.quote(str(results.path))}")
-        if any(plan.round for plan in plans) and not in_slurm:
-            say("With --seeds auto, start all shards again once they have ended.")
+        if any(plan.round or plan.for_each for plan in plans) and not in_slurm:
+            say("Further runs depend on these, so start all shards again once they have ended.")

@@ -7,6 +7,7 @@ from typer import Argument, Option
 from ppo_jax.cli import options
 from ppo_jax.cli.arguments import read_evaluation, read_sweep
 from ppo_jax.cli.session import conclude, reporting, training
+from ppo_jax.errors import InputError
 from ppo_jax.reporting.terminal import announce_report, tell
 
 if TYPE_CHECKING:
@@ -124,27 +125,34 @@ def confirm(
 
 def tune(
     words: options.Words,
-    trials: Annotated[int, Option(metavar="N", min=1, help="Settings to try.")] = 64,
-    seeds: Annotated[str | None, Option(metavar="N", help="For each trial.  [default: 4]")] = None,
+    fields: options.OfTheSweep,
+    search: options.OfTheSearch,
     batch: Annotated[int, Option(metavar="N", min=1, help="Trials in each sweep.")] = 16,
-    fresh_seeds: Annotated[int, Option(metavar="N", min=1, help="To score the winner.")] = 16,
     early_stop: Annotated[
         bool, Option(help="After a quarter of the seeds, go on with the best third of the trials.")
     ] = True,
     out: options.Out = None,
-    preset: options.Preset = None,
-    column: options.Column = None,
-    lower_is_better: options.LowerIsBetter = None,
     device: options.Device = "auto",
+    shard: options.Shard = None,
+    dry_run: options.DryRun = False,
+    report: options.Report = True,
 ) -> None:
-    """Search ranges such as 'learning_rate=log(1e-4,1e-2)', and choices, for the best settings."""
-    sweep = read_sweep(
-        words, 4, seeds=seeds, preset=preset, column=column, lower_is_better=lower_is_better
-    )
-    with training(device) as runner:
-        from ppo_jax.sweeps.tuning import Search
+    """Search ranges such as 'learning_rate=log(1e-4,1e-2)', and choices, for the best settings.
 
-        winner = Search(sweep, out, runner.train).run(trials, batch, fresh_seeds, early_stop)
+    Each trial gets four seeds, or one with --for-each. --for-each trains all trials at once, and so
+    has no use for --batch or --early-stop.
+    """
+    if "samples" in fields:
+        raise InputError("tune takes --trials in place of --samples.")
+    if read_sweep(words, **fields, **search).for_each:
+        return run(words, fields | search, out, device, shard, dry_run, report)
+    if shard or dry_run:
+        raise InputError("Without --for-each, tune takes neither --shard nor --dry-run.")
+    with training(device) as runner:
+        from ppo_jax.sweeps import tuning
+
+        sweep = read_sweep(words, 4, **fields, **search)
+        winner = tuning.search(sweep, out, runner.train, batch, early_stop)
     _print_winner(winner)
 
 

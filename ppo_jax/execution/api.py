@@ -1,6 +1,7 @@
 """The public functions that train. Each does what the command of its name does."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ppo_jax.execution.runner import Runner
@@ -8,7 +9,7 @@ from ppo_jax.results.folder import Folder, PathLike
 from ppo_jax.results.load import Results, as_results
 from ppo_jax.results.questions import Baseline, Question
 from ppo_jax.sweeps.sweep import Sweep
-from ppo_jax.sweeps.tuning import Search, Winner
+from ppo_jax.sweeps.tuning import search
 
 
 def run(
@@ -106,27 +107,39 @@ def tune(
     sweep: Sweep,
     out: PathLike | None = None,
     *,
-    trials: int = 64,
+    for_each: str | None = None,
+    trials: int | None = None,
+    searches: int | None = None,
+    fresh_seeds: int | None = None,
     batch: int = 16,
-    fresh_seeds: int = 16,
     early_stop: bool = True,
     device: str = "auto",
     progress: bool = True,
-) -> Winner:
-    """Search the ranges and lists of a sweep's grid for its best settings. Needs the `tune` extra.
+) -> Any:
+    """Search the ranges and lists of a sweep's grid for its best settings.
 
-    `device` and `progress` are as for `run`.
+    Without `for_each` it needs the `tune` extra. `device` and `progress` are as for `run`.
 
     Args:
         sweep: Its `seeds` are those of each trial, and its `column` is the score.
         out: The results folder. The same call with the same folder resumes the search.
-        trials: How many settings to try.
-        batch: How many train together.
-        fresh_seeds: How many seeds score the winner.
-        early_stop: Whether only the best third of each batch goes on after its first seeds.
+        for_each: An axis, or `"variant"`. Each of its values is tuned alike, and then compared.
+        trials: How many settings a search tries; by default 64, or 16 with `for_each`.
+        searches: With `for_each`, how many searches each value gets; by default 8.
+        fresh_seeds: How many seeds score the winner; by default 16. With `for_each`, how many
+            score each value; by default four for each search.
+        batch: Without `for_each`, how many trials train together.
+        early_stop: Without `for_each`, whether only the best third of each batch goes on after its
+            first seeds.
 
     Returns:
-        The winner's experiment `file`, and a `summary` of its score on the fresh seeds.
+        A `Winner`, with its experiment `file` and a `summary` of its score on the fresh seeds.
+        With `for_each`, the `Results`, whose `verdicts` have one row for each value.
     """
-    search = Search(sweep, out, Runner(device, progress=progress).train)
-    return search.run(trials, batch, fresh_seeds, early_stop)
+    given = {"for_each": for_each, "trials": trials, "searches": searches}
+    given |= {"fresh_seeds": fresh_seeds}
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    sweep, runner = replace(sweep, **options), Runner(device, progress=progress)
+    if sweep.for_each:
+        return runner.run(sweep, out).results
+    return search(sweep, out, runner.train, batch, early_stop)

@@ -23,12 +23,15 @@ def announce(job: Job, verb: str = "") -> None:
     plan = job.plans[-1]
     verb = verb or ("Training" if plan.configs[0].trains else "Scoring")
     opening = f"Round {plan.round.number + 1} of --seeds auto. " if plan.round else ""
+    has_winners = bool(plan.for_each and plan.for_each.has_winners)
+    if plan.for_each:
+        opening = "The winners on fresh seeds. " if has_winners else "The trials. "
     say(
         f"{opening}{verb} {len(job.runs_to_train):,} of {counted(len(runs_of(job.plans)), 'run')} "
         f"on {job.hardware.name}, into {job.folder.path}"
     )
     presets = dict.fromkeys(env for plan in job.plans for env in plan.envs_with_presets)
-    if presets and not (plan.round and plan.round.number):
+    if presets and not (plan.round and plan.round.number) and not has_winners:
         say(f"Using the preset for {', '.join(presets)} (--preset none leaves it out)")
 
 
@@ -86,10 +89,15 @@ class Meter:
             self._printed = time.monotonic()
             say(f"{self._steps / self._total:4.0%}  {text}")
 
+    @property
+    def rate(self) -> float:
+        """Steps a second, or 0 until that is known."""
+        steps = self._steps - self._untimed_steps
+        return steps / (self._latest - self._started) if steps else 0.0
+
     def _describe(self) -> str:
-        if self._steps == self._untimed_steps:
+        if not (rate := self.rate):
             return "training" if self._steps else "compiling"
-        rate = (self._steps - self._untimed_steps) / (self._latest - self._started)
         left = timedelta(seconds=round(max(self._total - self._steps, 0) / rate))
         text = f"{rate:,.0f} steps/s  {left} left"
         if self._returns:

@@ -153,7 +153,7 @@ def execute(
 
             def tick() -> None:
                 meter.show()
-                heartbeat.beat(runs)
+                heartbeat.beat(runs, meter.rate)
 
             Workers(job, stop or threading.Event(), listen).run(tick)
     except BaseException:

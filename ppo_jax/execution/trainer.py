@@ -20,6 +20,7 @@ from ppo_jax.execution.programs import MAX_CHUNK, Named, background, leaves_of, 
 from ppo_jax.pure.arrays import from_arrays, to_arrays
 from ppo_jax.results.blocks import CURVES, EVERYTHING, KEPT, STATE, WEIGHTS, Block, BlockRecord
 from ppo_jax.results.log import EVALUATED, REPEATS, Log
+from ppo_jax.results.questions import TRAIN_SECONDS
 from ppo_jax.results.starts import policies_of
 from ppo_jax.results.stops import planned_steps
 
@@ -59,7 +60,7 @@ class Trainer:
         self._actions, self._origins = ppos[0].task.actions, [job.origins[self._config.id]]
         self._program = program_for(ppos, device, job.program_kind(block))
         self._leaves = jax.device_put(leaves_of(ppos)[0], device)
-        self._updates = 0
+        self._updates, self._seconds_a_run = 0, 0.0
         self._healthy_updates = np.zeros(len(block.runs), np.int64)  # fewer if a run diverged
         self._diverged_in = [""] * len(block.runs)
         self._evaluate_at, self._keep_at = map(self._updates_of, ("eval_every", "keep_every"))
@@ -94,6 +95,7 @@ class Trainer:
                 pause = min(x for x in (total, *self._evaluate_at, *self._keep_at) if x > first)
                 count = min(length, pause - first)
                 seconds = _timed(self._advance, advance, count)
+                self._seconds_a_run += seconds / self._block.width
                 self._evaluate_if_due()
                 listen(
                     Chunk(self._block, self._log, first, self._updates, self._config.rollout_steps)
@@ -171,6 +173,7 @@ class Trainer:
         log = Log(record.columns, self._config.total_updates, sums, weights)
         self._log = log.with_columns(columns)
         self._diverged_in = [outcome.get("diverged_in", "") for outcome in record.outcomes]
+        self._seconds_a_run = record.outcomes[0].get(TRAIN_SECONDS) or np.nan  # 0.2 kept none
         self._updates, self._healthy_updates = record.updates, record.arrays["healthy_updates"]
         self._origins = [*(x for x in record.origins if x not in self._origins), *self._origins]
 
@@ -213,6 +216,8 @@ class Trainer:
         for row, outcome in enumerate(outcomes):
             updates = min(int(self._healthy_updates[row]) + 1, self._updates)
             outcome["steps"] = updates * steps
+            if self._seconds_a_run > 0:
+                outcome[TRAIN_SECONDS] = self._seconds_a_run
             if self._diverged_in[row]:
                 outcome |= {"diverged_at_update": updates, "diverged_in": self._diverged_in[row]}
             if isinstance(self._actions, Choices):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from ppo_jax.reporting.tuning import favoured_by_a_preset, winners_at_an_edge
 from ppo_jax.reporting.wording import NAMED_AT_MOST, listing, number
 from ppo_jax.results.folder import Folder
 from ppo_jax.results.plans import AT_STEP
@@ -36,7 +37,8 @@ def cautions(analysis: Analysis, curves: TrainingCurves) -> list[str]:
 def about_the_runs(analysis: Analysis) -> list[str]:
     """What changes the meaning of the table itself."""
     checks = _missing_runs, _divergences, _tasks, _unfair_comparisons, _later_looks, _outside_scores
-    return [text for check in checks for text in check(analysis)]
+    of_tuning = favoured_by_a_preset, winners_at_an_edge
+    return [text for check in (*checks, *of_tuning) for text in check(analysis)]
 
 
 def _later_looks(analysis: Analysis) -> Iterator[str]:
@@ -156,7 +158,7 @@ def _name(group: Group) -> str:
 
 
 def _few_seeds(analysis: Analysis) -> Iterator[str]:
-    counts = [len(group.finished(analysis.column)) for group in analysis.groups]
+    counts = [group.runs[analysis.column].count() for group in analysis.groups]
     fewest = min((count for count in counts if count), default=ENOUGH_SEEDS)
     if fewest < ENOUGH_SEEDS:
         yield (
@@ -198,7 +200,7 @@ def _is_at_ceiling(analysis: Analysis, group: Group) -> bool:
 def _collapse(analysis: Analysis, curves: TrainingCurves, task: str) -> Iterator[str]:
     """Runs that were deterministic half way, gained nothing after, and fell short of the best."""
     groups = [group for group in analysis.by_task[task] if not group.is_outside]
-    if not len(finals := np.concatenate([group.finished("eval_return") for group in groups])):
+    if not len(finals := np.concatenate([x.runs["eval_return"].dropna() for x in groups])):
         return
     anchor = analysis.anchor(task)
     best = max(finals.max(), anchor.reference) if anchor and anchor.is_ceiling else finals.max()

@@ -1,9 +1,9 @@
 """The table of settings for a paper. It needs the booktabs package."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from ppo_jax.reporting.wording import settings_table
+from ppo_jax.reporting.wording import column_name, settings_table
 from ppo_jax.statistics.analysis import Analysis
 
 ESCAPES = str.maketrans(
@@ -22,21 +22,30 @@ ESCAPES = str.maketrans(
 MINUS = re.compile(r"(?<![^\s\[])-(?=\d)")
 
 
-def latex_table(analysis: Analysis) -> str:
+def latex_table(analysis: Analysis, labels: Mapping[str, str] | None = None) -> str:
+    """A label is LaTeX as it stands. Any other text is escaped."""
     table = settings_table(analysis).drop(columns=["IQM", "Entropy (bits)", "p"], errors="ignore")
     if "Verdict" in table:
         table["Verdict"] = table["Verdict"].str.split(" ").str[0]
-    width = len(table.columns) - 1
-    lines = [rf"\begin{{tabular}}{{{'l' * width}}}", r"\toprule", _row(table.columns[1:])]
+    own, score = dict(labels or {}), column_name(analysis.column)
+    if label := own.get(analysis.column) or own.get(score):
+        own[f"{score} [95% t]"] = label + _text(" [95% t]")
+
+    def cell(text: str, column: str = "") -> str:
+        return own.get(f"{column}={text}") or own.get(text) or _text(text)
+
+    columns = table.columns[1:]
+    lines = [rf"\begin{{tabular}}{{{'l' * len(columns)}}}", r"\toprule", _row(map(cell, columns))]
     for env, rows in table.groupby("Environment", sort=False):
-        lines += [r"\midrule", rf"\multicolumn{{{width}}}{{l}}{{\textit{{{_text(env)}}}}} \\"]
-        lines += [_row(row[1:]) for row in rows.to_numpy()]
+        title = rf"\multicolumn{{{len(columns)}}}{{l}}{{\textit{{{cell(str(env))}}}}} \\"
+        lines += [r"\midrule", title]
+        lines += [_row(map(cell, row[1:], columns, strict=True)) for row in rows.to_numpy()]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
 def _row(cells: Iterable[str]) -> str:
     # The braces keep a leading [ or * from being read as an argument of the line before.
-    return "{}" + " & ".join(map(_text, cells)) + r" \\"
+    return "{}" + " & ".join(cells) + r" \\"
 
 
 def _text(cell: object) -> str:

@@ -16,9 +16,9 @@ import jinja2
 from matplotlib.figure import Figure
 
 from ppo_jax.machine import usable_cores
-from ppo_jax.reporting import wording
+from ppo_jax.reporting import tuning, wording
 from ppo_jax.reporting.cautions import cautions
-from ppo_jax.reporting.figures import aggregate, final, training
+from ppo_jax.reporting.figures import aggregate, final, training, trials
 from ppo_jax.reporting.figures.view import View
 from ppo_jax.reporting.latex import latex_table
 from ppo_jax.results.folder import PathLike
@@ -33,10 +33,14 @@ from ppo_jax.statistics.outside import Files
 
 DPI = 150
 SCREEN_DPI = 100
-ALWAYS, CURVES, POOLED = "always", "curves", "pooled"  # what the results must have for a figure
+# What the results must have for a figure.
+ALWAYS, CURVES, POOLED, SEARCHED = "always", "curves", "pooled", "searched"
 FIGURES: list[tuple[str, Callable[[View], Figure | None], str]] = [
     ("Final score", final.scores, ALWAYS),
     ("Two settings crossed", final.heat_map, ALWAYS),
+    ("The score against each setting", trials.against_settings, SEARCHED),
+    ("What matters", trials.importance, SEARCHED),
+    ("What more trials would bring", trials.expected_best, SEARCHED),
     ("Across environments", aggregate.aggregate, POOLED),
     ("Performance profile", aggregate.profile, POOLED),
     ("Learning", training.learning, CURVES),
@@ -59,6 +63,9 @@ def report(
     lower_is_better: bool | None = None,
     outside: Files = None,
     out: PathLike | None = None,
+    *,
+    labels: Mapping[str, str] | None = None,
+    interval: str = "t",
 ) -> Path:
     """Write `report.html` and its figures.
 
@@ -67,18 +74,19 @@ def report(
     Args:
         results: What `run` or `load` returned, or a folder.
         out: The folder to write to; by default that of the results, or the first of several.
+        labels: With `interval`, as for `ppo_jax.plots`. They reach `table.tex` too, as LaTeX.
 
     Returns:
         The path of the report.
     """
     question = Question.read(baseline, column, margin, lower_is_better)
     analysis = Analysis(as_results(results), question, outside)
-    return write_report(analysis, out)[0]
+    return write_report(View(analysis, labels=labels or {}, interval=interval), out)[0]
 
 
-def write_report(analysis: Analysis, out: PathLike | None = None) -> tuple[Path, list[str]]:
+def write_report(view: View, out: PathLike | None = None) -> tuple[Path, list[str]]:
     """Returns the report's path and its warnings."""
-    results, view = analysis.results, View(analysis)
+    analysis, results = view.analysis, view.analysis.results
     directory = Path(out).expanduser() if out else results.path
     warnings = cautions(analysis, view.curves)
 
@@ -98,7 +106,7 @@ def write_report(analysis: Analysis, out: PathLike | None = None) -> tuple[Path,
         file = write(f"{stem}.pdf", drawn.pdf).relative_to(directory)
         shown = {"png": base64.b64encode(drawn.png).decode(), "width": drawn.width}
         figures.append({"title": title, "caption": inspect.getdoc(make), "file": file, **shown})
-    write("table.tex", latex_table(analysis).encode())
+    write("table.tex", latex_table(analysis, view.labels).encode())
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("ppo_jax.reporting", "."),
         autoescape=True,
@@ -109,13 +117,16 @@ def write_report(analysis: Analysis, out: PathLike | None = None) -> tuple[Path,
         name=", ".join(path.resolve().name for path in results.paths),
         headline=wording.headline(analysis),
         findings=wording.findings(analysis),
-        is_confirmed=bool(fresh_verdicts(analysis)),
+        is_confirmed=bool(results.for_each or fresh_verdicts(analysis)),
+        how_tuned=tuning.how_the_sides_were_tuned(analysis),
+        winners=tuning.winners_table(analysis),
+        sensitivity=tuning.sensitivity_table(analysis),
         warnings=warnings,
         settings=wording.settings_table(analysis),
         margins=wording.margins(analysis),
         across=wording.across_table(analysis),
         figures=figures,
-        commands=[plan.command for plan in results.plans],
+        commands=list(dict.fromkeys(plan.command for plan in results.plans)),
         out=shlex.quote(str(results.path)),
         fixed=_fixed_settings(analysis),
         origins=results.origins,
@@ -144,6 +155,8 @@ def _draw(place: int, view: View | None = None) -> Drawn | None:
     view, (_, make, need) = view or _inherited[0], FIGURES[place]
     if need == POOLED and view.analysis.across_envs.empty:
         return None
+    if need == SEARCHED and not view.analysis.results.searched:
+        return None
     if need == CURVES and not any(group.config.trains for group in view.groups):
         return None
     if (figure := make(view)) is None:
@@ -160,7 +173,8 @@ def _fixed_settings(analysis: Analysis) -> dict[str, str]:
         env: " ".join(
             f"{name}={show(value)}"
             for name, value in _identity(groups[0].config).items()
-            if all(_identity(group.config).get(name, value) == value for group in groups)
+            if name not in analysis.results.searched
+            and all(_identity(group.config).get(name, value) == value for group in groups)
         )
         for env, groups in analysis.by_env.items()
     }

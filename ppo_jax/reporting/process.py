@@ -54,6 +54,7 @@ class ReportProcess:
 def serve() -> None:
     gc.disable()
     from ppo_jax.reporting.figures.canvas import NotebookFigure
+    from ppo_jax.reporting.figures.view import View
     from ppo_jax.reporting.page import write_report
     from ppo_jax.results.load import Results
     from ppo_jax.statistics.analysis import Analysis
@@ -69,7 +70,7 @@ def serve() -> None:
     except EOFError:  # the parent has ended
         return
     try:
-        pickle.dump(write_report(Analysis(Results(folder), question)), sys.stdout.buffer)
+        pickle.dump(write_report(View(Analysis(Results(folder), question))), sys.stdout.buffer)
     except (InputError, RunError) as error:
         pickle.dump(RunError(str(error)), sys.stdout.buffer)
     sys.stdout.flush()

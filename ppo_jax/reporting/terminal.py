@@ -44,14 +44,18 @@ def print_table(columns: list[str], rows: list[list[str]], title: str = "") -> N
 
 
 def print_analysis(analysis: Analysis) -> None:
-    from ppo_jax.reporting import wording
+    from ppo_jax.reporting import tuning, wording
 
     table = wording.settings_table(analysis).drop(columns=["IQM", "p"], errors="ignore")
     for env, rows in table.groupby("Environment", sort=False):
         _print_frame(rows.drop(columns="Environment"), str(env))
     if len(analysis.across_envs):
         _print_frame(wording.across_table(analysis), "Across environments")
+    if analysis.results.for_each:
+        _print_frame(tuning.winners_table(analysis), "The winners' settings: median (range)")
     tell(wording.headline(analysis), *wording.findings(analysis))
+    for text in tuning.how_the_sides_were_tuned(analysis):
+        tell(text)
     if any(row.verdict == "equivalent" for row in analysis.verdicts.values()):
         tell(wording.margins(analysis))
 

@@ -26,14 +26,20 @@ COLUMN_NAMES = {
     "area": "Area under the curve",
     "eval_area": "Area under the evaluation curve",
     "episode_return": "Episode return",
+    "train_seconds": "Training time (s)",
     "approx_kl": "Approximate KL",
     "clip_fraction": "Clip fraction",
 }
 
 
 def column_name(column: str) -> str:
-    threshold = Question(column=column).threshold
-    return COLUMN_NAMES.get(column, column) if threshold is None else f"Steps to {show(threshold)}"
+    question = Question(column=column)
+    if question.threshold is not None:
+        return f"Steps to {show(question.threshold)}"
+    if question.step is not None:
+        kind = "Return" if column.startswith("eval_") else "Training return"
+        return f"{kind} at step {question.step:,}"
+    return COLUMN_NAMES.get(column, column)
 
 
 def number(value: float, scale: float | None = None, sign: str = "") -> str:
@@ -109,7 +115,12 @@ def across_table(analysis: Analysis) -> pd.DataFrame:
 
 
 def headline(analysis: Analysis) -> str:
-    """The conclusion, with one sentence for the tasks that share an outcome."""
+    opening = f"Each {analysis.swept[0]} was tuned alike. " if analysis.results.for_each else ""
+    return opening + _conclusion(analysis)
+
+
+def _conclusion(analysis: Analysis) -> str:
+    """One sentence for the tasks that share an outcome."""
     if not analysis.best:
         if any(group.count("diverged") for group in analysis.groups):
             return "Every run that has ended diverged."
@@ -118,7 +129,7 @@ def headline(analysis: Analysis) -> str:
         means = (
             f"{_mean(analysis, groups[0])} on {task}" for task, groups in analysis.best.items()
         )
-        opening = "Nothing was compared." if analysis.results.axes else "No setting was swept."
+        opening = "Nothing was compared." if analysis.swept else "No setting was swept."
         has_rivals = len(analysis.groups) > len(analysis.by_task)
         mean = f"{_top(analysis)} mean" if has_rivals else "mean"
         return f"{opening} The {mean} {_in_a_sentence(analysis.column)} is {listing(means)}."
@@ -236,5 +247,6 @@ def _p_value(value: float) -> str:
 def _verdict(analysis: Analysis, row: Comparison) -> str:
     word, details = analysis.word(row.verdict), [row.note] if row.note else []
     if row.verdict == "unresolved" and (needed := row.seeds_needed) and math.isfinite(row.low):
-        details.append("needs over 10,000 seeds" if needed > 10_000 else f"needs ~{needed} seeds")
+        unit = "searches" if analysis.results.for_each else "seeds"
+        details.append(f"needs {'over 10,000' if needed > 10_000 else f'~{needed}'} {unit}")
     return f"{word} ({'; '.join(details)})" if details else word

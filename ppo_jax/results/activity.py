@@ -23,24 +23,29 @@ class Heartbeat:
     def __init__(self, folder: Folder) -> None:
         self._who = {"host": socket.gethostname(), "pid": os.getpid()}
         self._path = folder.path / "activity" / "{host}-{pid}.json".format(**self._who)
-        self._last = -float("inf")
+        self._last, self._rate = -float("inf"), 0.0
 
-    def beat(self, runs: Iterable[RunId]) -> None:
-        if time.monotonic() - self._last > BEAT_SECONDS:
-            write_text(self._path, json.dumps({**self._who, "at": time.time(), "runs": [*runs]}))
-            self._last = time.monotonic()
+    def beat(self, runs: Iterable[RunId], rate: float) -> None:
+        """`rate` is in steps a second."""
+        if time.monotonic() - self._last > BEAT_SECONDS or (rate and not self._rate):
+            beat = {**self._who, "at": time.time(), "runs": [*runs], "rate": rate}
+            write_text(self._path, json.dumps(beat))
+            self._last, self._rate = time.monotonic(), rate
 
     def end(self) -> None:
         with suppress(OSError):  # a stale one is ignored in time
             self._path.unlink()
 
 
-def running_runs(folder: Folder) -> set[RunId]:
+def running_runs(folder: Folder) -> tuple[set[RunId], float]:
+    """Also gives the steps a second of all the processes together."""
     running: set[RunId] = set()
+    rate = 0.0
     for path in folder.path.glob("activity/[!.]*.json"):
         with suppress(OSError, ValueError, KeyError, TypeError):
             beat = json.loads(path.read_bytes())
             is_dead = beat["host"] == socket.gethostname() and not psutil.pid_exists(beat["pid"])
             if not is_dead and time.time() - beat["at"] < SILENT_FOR_SECONDS:
                 running.update(RunId(*run) for run in beat["runs"])
-    return running
+                rate += beat.get("rate", 0)
+    return running, rate

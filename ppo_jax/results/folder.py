@@ -67,6 +67,7 @@ class History(NamedTuple):
     plans: list[Plan]  # oldest first, and each set of runs once
     question: Question  # the latest
     last_asked: str  # as a plan's `created`
+    for_each: str = ""  # the id of the latest ForEach
 
 
 @dataclass(frozen=True)
@@ -113,12 +114,14 @@ class Folder:
     def history(self) -> History:
         """Empty for a folder that has no plans yet."""
         first: dict[str, Plan] = {}
-        question, last_asked = Question(), ""
+        question, last_asked, for_each = Question(), "", ""
         # The same runs are stored again when they are asked for with another question.
         for plan in self._read_plans() if self.has_plans() else []:
             first.setdefault(plan.id, plan)
             question, last_asked = plan.question or question, plan.created
-        return History(list(first.values()), question, last_asked)
+            if plan.for_each and not plan.for_each.has_winners:
+                for_each = plan.for_each.id
+        return History(list(first.values()), question, last_asked, for_each)
 
     def _read_plans(self) -> list[Plan]:
         version = 0
@@ -152,6 +155,7 @@ class Folder:
             for name, policies in plan.policies.items():
                 write_policies(self.starts, name, policies)
             asks_anew = plan.question not in (None, history.question)
+            asks_anew |= bool(plan.for_each and plan.for_each.id != history.for_each)
             if plan.id not in stored or (asks_anew and plan.created > history.last_asked):
                 write_sealed(
                     self.path / "plans", {"format_version": FORMAT_VERSION, **plan.to_json()}

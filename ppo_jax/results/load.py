@@ -18,14 +18,16 @@ from ppo_jax.results.blocks import KEPT, WEIGHTS, BlockRecord
 from ppo_jax.results.crafter import with_crafter_scores
 from ppo_jax.results.curves import read_curves
 from ppo_jax.results.folder import Folder, PathLike, joined_contents
+from ppo_jax.results.for_each import ForEach
 from ppo_jax.results.log import REPEATS
 from ppo_jax.results.origins import warnings_about
 from ppo_jax.results.plans import Config, RunId, runs_of
-from ppo_jax.results.questions import SCORES
+from ppo_jax.results.questions import SCORES, TRAIN_SECONDS
 from ppo_jax.results.stops import planned_steps, step_kept_for
 from ppo_jax.settings.values import is_spelling_of, show
 
 DETAILS = ["max_entropy_nats", "random_return", "random_length", "cut_episodes", REPEATS]
+DETAILS += [TRAIN_SECONDS]
 DIVERGENCE = ["diverged_at_update", "diverged_in"]
 
 
@@ -55,6 +57,15 @@ class Results:
         self.configs = joined(self._plans_by_path) if others else configs_of(self.plans)
         self.axes = axes_of(self.configs.values())
         self.differences = axes_of(self.configs.values(), across_variants=True)
+        # For each folder of `--for-each`, what it was last asked, with the winners if it has them.
+        self.for_each: list[ForEach] = []
+        self.searched: dict[str, str] = {}  # each range or list of choices, as it was typed
+        for history in histories.values():
+            plans = [
+                x for x in history.plans if not x.for_each or x.for_each.id == history.for_each
+            ]
+            self.for_each += [plan.for_each for plan in plans if plan.for_each][-1:]
+            self.searched |= {name: x for plan in plans for name, x in plan.searched.items()}
         self.unread: list[str] = []  # why a runs.csv with added columns could not be read
         self._ids = runs_of(self.plans)
         self.plans.sort(key=lambda plan: plan.created)
@@ -95,6 +106,7 @@ class Results:
         `config` is a key of `configs`. `max_entropy_nats` is empty for continuous actions.
         A diverged run has `diverged_at_update`, counted from 1, and the quantity that went wrong
         first in `diverged_in`; `random_return` and `random_length` are an untrained policy's.
+        `train_seconds` is the run's share of the time that its block trained on one core or card.
         """
         stored = [self._contents.runs.get(run) for run in self._ids]
         origins = [entry.record.origins[-1] if entry else {} for entry in stored]

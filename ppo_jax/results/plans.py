@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ppo_jax.results.files import digest
+from ppo_jax.results.for_each import ForEach
 from ppo_jax.results.questions import Question
 from ppo_jax.settings.values import Value, show
 from ppo_jax.usercode.sources import INSTALLED, UNRECORDED
@@ -177,17 +178,21 @@ class Plan:
     question: Question | None = None  # None leaves the folder's question as it is
     round: Round | None = None
     own_seeds: dict[str, list[int]] = field(default_factory=dict)  # by configuration
+    searched: dict[str, str] = field(default_factory=dict)  # the ranges, and a search's choices
+    for_each: ForEach | None = None
     # The rest is what planning had at hand, and a plan that was read from a folder lacks it.
     copies: Mapping[str, Any] = field(default_factory=dict, compare=False)  # of code, by digest
     policies: Mapping[str, Any] = field(default_factory=dict, compare=False)  # by a Start's name
     ppos: Mapping[str, Any] = field(default_factory=dict, compare=False)  # by configuration
+    point_ids: Sequence[str] = field(default=(), compare=False)  # by environment, then by point
 
     @cached_property
     def id(self) -> str:
         """Equal for two plans of the same runs."""
         seeds = {env: [seeds.start, seeds.stop] for env, seeds in self.seeds.items()}
         configs = [(config.id, config.variant) for config in self.configs]
-        more = [*(self.round or ())[:2], *self.own_seeds.values()]
+        more: list[Any] = [*(self.round or ())[:2], *self.own_seeds.values()]
+        more += [self.for_each.id] if self.for_each else []
         return digest(json.dumps([configs, seeds, *more]).encode())
 
     @property
@@ -216,6 +221,8 @@ class Plan:
             "judging": vars(self.question) if self.question else {},
             "own_seeds": self.own_seeds,
             "round": self.round and dict(zip(ROUND_KEYS, self.round, strict=True)),
+            "searched": self.searched,
+            "for_each": self.for_each and self.for_each.to_json(),
             "roots": self.roots,
             "defaults": {scope: spell_infinity(values) for scope, values in self.defaults.items()},
             "configs": [config.to_json() for config in self.configs],
@@ -234,6 +241,8 @@ class Plan:
             round=Round(*map(stored["round"].get, ROUND_KEYS)) if stored.get("round") else None,
             question=Question(**stored["judging"]) if stored.get("judging") else None,
             own_seeds=stored.get("own_seeds", {}),
+            searched=stored.get("searched", {}),
+            for_each=ForEach.from_json(stored["for_each"]) if stored.get("for_each") else None,
         )
 
 

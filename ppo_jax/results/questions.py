@@ -8,7 +8,7 @@ from typing import Any
 
 from ppo_jax.errors import InputError, did_you_mean
 from ppo_jax.settings.declare import Setting
-from ppo_jax.settings.values import read_float, show
+from ppo_jax.settings.values import read_float, read_int, show
 
 USUAL_COLUMN = "eval_return"
 FINAL_RETURNS = ("train_return", "eval_return", "greedy_return")
@@ -21,6 +21,8 @@ SCORES = [  # the columns of runs.csv that every finished run has
     "entropy_nats",
     "entropy_bits",
 ]
+
+TRAIN_SECONDS = "train_seconds"
 
 Baseline = str | Mapping[str, Any] | None
 
@@ -85,20 +87,34 @@ class Question:
         return None
 
     @property
+    def step(self) -> int | None:
+        """The 100,000 of `return_at_100k`."""
+        if match := re.fullmatch(r"(?:eval_)?return_at_(.+)", self.column):
+            with suppress(ValueError):
+                return read_int(match[1])
+        return None
+
+    @property
+    def is_a_return(self) -> bool:
+        return self.column in RETURNS or self.step is not None
+
+    @property
     def is_of_a_return(self) -> bool:
         """Whether the score is a return, or the steps until one was reached."""
-        return self.column in RETURNS or self.threshold is not None
+        return self.is_a_return or self.threshold is not None
 
     @property
     def has_direction(self) -> bool:
         """Other scores have none of their own: a short episode can be good or bad."""
-        return self.is_of_a_return or self.lower_is_better is not None
+        return self.is_of_a_return or self.sign < 0 or self.lower_is_better is not None
 
     @property
     def sign(self) -> int:
         """A score times its sign is better where it is higher."""
-        is_a_wait = self.lower_is_better is None and self.threshold is not None
-        return -1 if self.lower_is_better or is_a_wait else 1
+        if self.lower_is_better is None:
+            is_a_wait = self.threshold is not None or self.column == TRAIN_SECONDS
+            return -1 if is_a_wait else 1
+        return -1 if self.lower_is_better else 1
 
     def check_direction(self) -> None:
         if not self.has_direction:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -12,16 +13,18 @@ import numpy as np
 import pandas as pd
 
 from ppo_jax.results.load import Results
-from ppo_jax.results.questions import RETURNS, Baseline, Question
-from ppo_jax.settings.values import show
+from ppo_jax.results.questions import Baseline, Question
+from ppo_jax.settings.values import is_number, show
 from ppo_jax.statistics import estimates
 from ppo_jax.statistics.anchors import Anchor, anchors
 from ppo_jax.statistics.baselines import choose_baselines, read_baseline
 from ppo_jax.statistics.comparison import Comparison, against_best, judge
-from ppo_jax.statistics.groups import Group, by_task, groups_of, with_outside
+from ppo_jax.statistics.groups import SEARCH, Group, by_task, groups_of, with_outside
 from ppo_jax.statistics.looks import FIRST_SHARE, Look, looks_at
 from ppo_jax.statistics.outside import Files, read_outside
 from ppo_jax.statistics.prospects import DEFAULT_MARGIN_SHARE
+from ppo_jax.statistics.sides import sides_of
+from ppo_jax.statistics.trials import TrialScores
 
 WITHOUT_DIRECTION = {"better": "higher", "worse": "lower"}
 
@@ -30,7 +33,8 @@ class Analysis:
     """The statistics behind the report. docs/statistics.md gives the methods.
 
     Attributes:
-        axes: Those of the results, and `method` where there are outside scores.
+        swept: The axes of the results, or under `--for-each` that axis alone.
+        axes: Those, and `method` where there are outside scores.
         by_env: The groups of each environment.
         by_task: The groups of each task. Settings are compared only within one.
         baselines: For each task, the values that make a group a baseline.
@@ -43,7 +47,8 @@ class Analysis:
     ) -> None:
         question = (question or Question()).completed_by(*results.questions)
         self.results, self.column = results, question.column
-        groups = groups_of(results, question)
+        groups = (sides_of if results.for_each else groups_of)(results, question)
+        self.swept = list(groups[0].values)
         if outside:
             envs = dict.fromkeys(group.config.env for group in groups)
             groups = with_outside(groups, read_outside(outside, self.column, envs), self.column)
@@ -62,7 +67,7 @@ class Analysis:
         """Of a task or an environment. None where it was changed, or the score is no return."""
         groups = self.by_env.get(name) or self.by_task[name]
         is_changed = any(group.config.env_changes for group in groups)
-        return None if is_changed or self.column not in RETURNS else anchors().get(groups[0].env)
+        return None if is_changed or not self.question.is_a_return else anchors().get(groups[0].env)
 
     def span(self, task: str) -> float:
         """From failure to success: between the anchors, or else from 0 to the largest mean."""
@@ -145,7 +150,21 @@ class Analysis:
             "cut_off": int((done["cut_episodes"] > 0).sum()),
             **({} if self.question.threshold is None else {"never": group.runs["never"].sum()}),
             **{name: group.config.values.get(name) for name in self.other_differences},
+            **{name: _middle(values) for name, values in self.winning_values(group).items()},
         }
+
+    def winning_values(self, group: Group) -> dict[str, list[Any]]:
+        """For a tuned side: each searched setting's value in each of its searches."""
+        if not group.is_tuned:
+            return {}
+        winners = [
+            self.results.configs[x].values for x in group.runs.groupby(SEARCH)["config"].first()
+        ]
+        return {name: [x[name] for x in winners if name in x] for name in self.results.searched}
+
+    @cached_property
+    def trials(self) -> TrialScores:
+        return TrialScores(self.results, self.question)
 
     @property
     def other_differences(self) -> list[str]:
@@ -221,6 +240,10 @@ class Analysis:
 
 def looks_of(results: Results, pairs: Sequence[tuple[Group, Group]]) -> dict[Group, Look]:
     """For each group and its baseline. With outside scores, only our side of a pair can grow."""
+    if results.for_each:  # each comparison that a folder was asked for is another look
+        asked = {x.for_each.id for x in results.plans if x.for_each and x.for_each.has_winners}
+        look = Look.numbered(len(asked) - len(results.for_each) + 1)
+        return {group: look for group, _ in pairs}
     looks = {}
     for is_outside in (False, True):
         ids = {}
@@ -232,6 +255,13 @@ def looks_of(results: Results, pairs: Sequence[tuple[Group, Group]]) -> dict[Gro
             look = found[pair_of_ids]
             looks[group] = look._replace(most_seeds=0) if is_outside else look
     return looks
+
+
+def _middle(values: Sequence[Any]) -> Any:
+    """A value that did win: the median of numbers, and the commonest of anything else."""
+    if not values:
+        return None
+    return statistics.median_low(values) if all(map(is_number, values)) else statistics.mode(values)
 
 
 def _mostly_never(*groups: Group) -> bool:

@@ -8,6 +8,11 @@ from scipy import special
 
 ALPHA = 0.05
 RESAMPLES = 1000  # enough for a standard error
+INTERVALS = {
+    "t": "95% t intervals",
+    "bootstrap": "95% bootstrap intervals",
+    "se": "standard errors",
+}
 
 
 class Estimate(NamedTuple):
@@ -30,6 +35,27 @@ def mean_interval(scores: np.ndarray) -> Estimate:
         return Estimate(mean, -np.inf, np.inf)
     reach = float(t_quantile(len(scores)) * scores.std(ddof=1) / np.sqrt(len(scores)))
     return Estimate(mean, mean - reach, mean + reach)
+
+
+def bounds_of_the_mean(values: np.ndarray, interval: str) -> np.ndarray:
+    """[3, points] The mean of `values` [samples, points], and the ends of one of INTERVALS.
+
+    NaN marks a missing value, and the ends of an interval of fewer than two.
+    """
+    is_there, known = np.isfinite(values), np.nan_to_num(values)
+    count = is_there.sum(0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean = known.sum(0) / count
+        if interval == "bootstrap":  # the plain percentiles, as rliable and seaborn draw
+            even = np.full(len(values), 1 / len(values))
+            draws = np.random.default_rng(0).multinomial(len(values), even, RESAMPLES)
+            means = np.where(draws @ is_there, draws @ known / (draws @ is_there), mean)
+            ends = np.quantile(means, [ALPHA / 2, 1 - ALPHA / 2], axis=0)
+        else:
+            error = np.sqrt((is_there * (known - mean) ** 2).sum(0) / (count - 1) / count)
+            reach = error * (t_quantile(count) if interval == "t" else 1)
+            ends = np.array([mean - reach, mean + reach])
+    return np.vstack([mean, np.where(count > 1, ends, np.nan)])
 
 
 def interquartile_mean(scores: np.ndarray) -> np.ndarray:

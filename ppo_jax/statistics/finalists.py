@@ -15,6 +15,10 @@ from ppo_jax.statistics.groups import Group, groups_of
 def finalists(analysis: Analysis) -> list[Config]:
     """In pairs: each task's baseline, then its best other setting."""
     analysis.question.check_direction()
+    if analysis.results.for_each:
+        raise InputError(
+            "There is nothing to confirm: the verdicts of --for-each are on fresh seeds."
+        )
     if not (pairs := _pairs(analysis)):
         raise InputError(
             "There is nothing to confirm. That needs finished runs of the baseline, and of "

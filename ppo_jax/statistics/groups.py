@@ -19,10 +19,12 @@ from ppo_jax.settings.values import is_number, show
 from ppo_jax.statistics.outside import METHOD, OURS
 from ppo_jax.statistics.scores import scores_of
 
+SEARCH = "search"  # under `--for-each`, the column that says whose winner a run is
+
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    config: Config
+    config: Config  # of a tuned side, its first winner
     env: str  # with the version of its code, where the folder holds several
     values: dict[str, Any]  # on each axis; None for a setting of a part that it lacks
     runs: pd.DataFrame  # rows of Results.runs, where diverged runs have the worst score
@@ -52,12 +54,25 @@ class Group:
         """The environment's steps in one of the agent's."""
         return float(self.runs[REPEATS].iloc[0])
 
+    @property
+    def is_tuned(self) -> bool:
+        """Whether this is a side of `--for-each`."""
+        return SEARCH in self.runs and not self.is_outside
+
+    def samples(self, by_run: np.ndarray) -> np.ndarray:
+        """[runs, ...] as independent samples. The runs of one search's winner count as one."""
+        if not self.is_tuned:
+            return by_run
+        searches = self.runs[SEARCH].to_numpy()
+        return np.array([by_run[searches == number].mean(0) for number in np.unique(searches)])
+
     def scores(self, column: str) -> pd.Series:
-        """By seed; NaN where a run is unfinished."""
-        return pd.Series(self.runs[column].to_numpy(), self.runs["seed"].to_numpy())
+        """By seed, or by search; NaN where a run is unfinished."""
+        index = np.unique(self.runs[SEARCH]) if self.is_tuned else self.runs["seed"].to_numpy()
+        return pd.Series(self.samples(self.runs[column].to_numpy()), index)
 
     def finished(self, column: str) -> np.ndarray:
-        scores = self.runs[column].to_numpy()
+        scores = self.samples(self.runs[column].to_numpy())
         return scores[~np.isnan(scores)]
 
     def mean(self, column: str) -> float:
@@ -78,17 +93,19 @@ def describe(values: Mapping[str, Any]) -> str:
 
 
 def groups_of(results: Results, question: Question) -> list[Group]:
-    """In order of environment and then of value: numbers ascending, and the rest as first given."""
-    envs = {key: env_label(config, results.axes) for key, config in results.configs.items()}
-    tasks = {key: repr([envs[key], *config.env_changes]) for key, config in results.configs.items()}
-    runs = _with_diverged_scored(results, question, results.details["config"].map(tasks))
-    in_order = dict.fromkeys(config.id for plan in results.plans for config in plan.configs)
-    places = {key: place for place, key in enumerate(in_order)}
+    as_given = dict.fromkeys(config.id for plan in results.plans for config in plan.configs)
+    places = {key: place for place, key in enumerate(as_given)}
     groups = []
-    for key, rows in runs.groupby("config", sort=False):
+    for key, rows in scored_runs(results, question).groupby("config", sort=False):
         config = results.configs[str(key)]
         values = {axis: config.values.get(axis) for axis in results.axes}
-        groups.append(Group(config, envs[str(key)], values, rows, places[config.id]))
+        env = env_label(config, results.axes)
+        groups.append(Group(config, env, values, rows, places[config.id]))
+    return in_order(groups)
+
+
+def in_order(groups: Sequence[Group]) -> list[Group]:
+    """By environment and then by value: numbers ascending, and the rest as first given."""
     first_given: dict[Any, int] = {}
     for group in groups:
         for item in (group.env, *group.values.items()):
@@ -150,14 +167,19 @@ def with_outside(groups: Sequence[Group], outside: pd.DataFrame, column: str) ->
     return sorted([*ours, *theirs], key=lambda group: envs.index(group.env))
 
 
-def _with_diverged_scored(results: Results, question: Question, tasks: pd.Series) -> pd.DataFrame:
+def scored_runs(results: Results, question: Question) -> pd.DataFrame:
     """A diverged run scores no better than the random policy, or than any run that finished."""
+    configs, axes = results.configs.items(), results.axes
+    task_of = {key: repr([env_label(x, axes), *x.env_changes]) for key, x in configs}
+    tasks = results.details["config"].map(task_of)
     runs = results.runs[["env", "seed", "status", *SCORES]].join(results.details)
     runs[question.column], runs["never"] = scores_of(results, question), False
     runs[REPEATS] = _repeats(results)
     if question.threshold is not None:
         _limit_waits(runs, results, question.column, tasks)
     untrained = dict.fromkeys(RETURNS, runs["random_return"])
+    if question.is_a_return:
+        untrained[question.column] = runs["random_return"]
     untrained["eval_length"] = runs["random_length"]
     signs = dict.fromkeys(FINAL_RETURNS, 1)
     if question.has_direction:

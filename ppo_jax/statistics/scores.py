@@ -1,6 +1,7 @@
 """The score of each run: a column of the runs or of the curves, or a summary of a curve."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,8 @@ import pandas as pd
 from ppo_jax.errors import InputError, did_you_mean
 from ppo_jax.results.load import Results
 from ppo_jax.results.log import PER_EPISODE
-from ppo_jax.results.questions import Question
+from ppo_jax.results.plans import Config
+from ppo_jax.results.questions import TRAIN_SECONDS, Question
 
 
 def scores_of(results: Results, question: Question) -> pd.Series:
@@ -16,18 +18,22 @@ def scores_of(results: Results, question: Question) -> pd.Series:
     column, done = question.column, results.runs["status"] == "done"
     if column in results.scores:
         scores = _numbers(results.runs[column])
+    elif column == TRAIN_SECONDS:
+        scores = results.details[column]
     elif not done.any():
         scores = pd.Series(math.nan, done.index)
     elif question.is_of_a_return:
         scores = _of_a_curve(learning_curves(results), question)
+        if question.step is not None:
+            _check_reached(results, question, scores[done[done].index.intersection(scores.index)])
     elif column in (logged := results.curves()).loc[:, "step":].columns[1:]:
         last = logged["step"] > 0.9 * logged.groupby("run")["step"].transform("max")
         scores = logged[last].groupby("run")[column].mean()
     else:
         known = [*results.scores, "area", *logged.loc[:, "step":].columns[1:]]
         raise InputError(
-            f"There is no score {column!r}.{did_you_mean(column, known)} A score is "
-            f"steps_to_N or one of {', '.join(known)}. {' '.join(results.unread)}".strip()
+            f"There is no score {column!r}.{did_you_mean(column, known)} A score is steps_to_N, "
+            f"return_at_N or one of {', '.join(known)}. {' '.join(results.unread)}".strip()
         )
     return scores.reindex(done.index).astype(float).where(done)
 
@@ -37,11 +43,31 @@ def _of_a_curve(points: pd.DataFrame, question: Question) -> pd.Series:
     if name not in points:
         need = "eval_every" if name == "eval_return" else "runs that trained"
         raise InputError(f"{question.column} is read from the curves, which needs {need}.")
+    if question.step is not None:
+        return points[name].where(points["step"] <= question.step).groupby(points["run"]).last()
     if question.threshold is None:
         return area(points, name)
     waits = points["step"].where(points[name] >= question.threshold, np.inf)
     has_curve = points[name].notna().groupby(points["run"]).any()
     return waits.groupby(points["run"]).min().where(has_curve | (name == "episode_return"))
+
+
+def _check_reached(results: Results, question: Question, scores: pd.Series) -> None:
+    """Leaving out the runs that have no score at that step would bias the rest."""
+    check_within_budget(question, results.configs.values())
+    if scores.isna().any():
+        raise InputError(
+            f"{question.column} is too early: by then, {scores.isna().sum()} runs had too few "
+            "whole episodes, or no evaluation. Choose a later step."
+        )
+
+
+def check_within_budget(question: Question, configs: Iterable[Config]) -> None:
+    for config in configs:
+        if (question.step or 0) > (budget := max(config.asked_steps, config.total_steps)):
+            raise InputError(
+                f"{question.column} is after the end: a run on {config.env} has {budget:,} steps."
+            )
 
 
 def learning_curves(results: Results) -> pd.DataFrame:

@@ -27,11 +27,14 @@ class TrainingCurves:
         score, so that a mean cannot rise by losing its worst runs.
         """
         rows = [self._rows.get(run, np.zeros(0, int)) for run in group.runs.index]
-        steps = self._points["step"].to_numpy()[max(rows, key=len)]
+        all_steps = self._points["step"].to_numpy()
+        steps = all_steps[max(rows, key=len)]
         values = np.full((len(rows), len(steps)), np.nan)
         if column not in self._points:
             return steps, values
         logged = self._points[column].to_numpy()
+        if group.is_tuned:  # its winners may log at different steps, so each gives its nearest
+            rows = [_nearest(own, all_steps, steps) for own in rows]
         for own, its_rows in zip(values, rows, strict=True):
             own[: len(its_rows)] = logged[its_rows]
         if column in EVALUATED:  # it has values at some points only
@@ -53,13 +56,23 @@ class TrainingCurves:
         return any(np.isfinite(self.of(group, column)[1]).any() for group in groups)
 
     def area(self, group: Group) -> np.ndarray:
-        """[finished runs] The mean return over all of training; the worst for a diverged run."""
+        """[finished samples] The mean return over all of training; the worst for a diverged run."""
         areas = self._areas.reindex(group.runs.index).where(group.runs["status"] == "done")
         stand_in = group.runs["eval_return"].where(group.runs["status"] == "diverged")
-        return areas.fillna(stand_in).dropna().to_numpy()
+        samples = group.samples(areas.fillna(stand_in).to_numpy())
+        return samples[~np.isnan(samples)]
 
     @cached_property
     def _areas(self) -> pd.Series:
         return area(
             self._points.reindex(columns=["run", "step", "episode_return"]), "episode_return"
         )
+
+
+def _nearest(rows: np.ndarray, all_steps: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """For each of `steps` that a run has come to, the nearest of its `rows`."""
+    if not len(rows):
+        return rows
+    own = all_steps[rows]
+    reached = steps[steps < own[-1] + own[0]]
+    return rows[np.interp(reached, own, np.arange(len(own))).round().astype(int)]

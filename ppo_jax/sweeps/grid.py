@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ppo_jax.errors import InputError
+from ppo_jax.settings import ranges
 from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.names import canonical_setting
-from ppo_jax.sweeps import ranges
 from ppo_jax.sweeps.sweep import Sweep
 
 MAX_RUNS = 1_000_000

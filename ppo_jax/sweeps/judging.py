@@ -11,7 +11,7 @@ from ppo_jax.pure.columns import columns_of
 from ppo_jax.pure.training import init, step
 from ppo_jax.results.axes import axes_of, configs_of
 from ppo_jax.results.plans import Plan
-from ppo_jax.results.questions import RETURNS, SCORES, Question
+from ppo_jax.results.questions import RETURNS, SCORES, TRAIN_SECONDS, Question
 from ppo_jax.statistics.baselines import choose_baselines, read_baseline
 from ppo_jax.statistics.groups import Group, by_task
 
@@ -35,7 +35,7 @@ def check_baseline(question: Question, plans: Sequence[Plan]) -> None:
 def check_column(question: Question, ppos: Iterable[PPO]) -> None:
     """`ppos` has one of each shape that will train."""
     column = question.column
-    if column in SCORES:
+    if column in (*SCORES, TRAIN_SECONDS):
         return
     if question.is_of_a_return:
         if column.startswith("eval_") and not all(ppo.eval_every for ppo in ppos):

@@ -6,6 +6,7 @@ import os
 import re
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,10 @@ from ppo_jax.results.log import MAX_POINTS
 from ppo_jax.results.plans import INIT_FROM, NO_START, Config, Plan, roots_of
 from ppo_jax.results.questions import Question
 from ppo_jax.settings.modes import current_modes
+from ppo_jax.statistics.scores import check_within_budget
 from ppo_jax.sweeps import origins
-from ppo_jax.sweeps.grid import canonical, points_of, seeds_of
+from ppo_jax.sweeps.for_each import plan_trials
+from ppo_jax.sweeps.grid import canonical, points_of, seeds_of, split_grid
 from ppo_jax.sweeps.judging import check_baseline, check_column
 from ppo_jax.sweeps.rounds import first_round
 from ppo_jax.sweeps.spelling import command_of
@@ -53,8 +56,10 @@ def make_plan(
 
 
 def _make_plan(sweep: Sweep, folder: Folder | None, strict: bool, stored_code: bool) -> Plan:
-    earlier, asked_before, _ = folder.history() if folder else History([], Question(), "")
-    question = sweep.question.completed_by(asked_before)
+    history = folder.history() if folder else History([], Question(), "")
+    earlier, question = history.plans, sweep.question.completed_by(history.question)
+    if earlier and bool(history.for_each) != bool(sweep.for_each):
+        raise InputError("A folder holds either plain sweeps or --for-each. Choose a new --out.")
     roots = [str(sweep.file.resolve().parent)] if sweep.file else []
     roots += roots_of(earlier) if stored_code else []
     roots = list(dict.fromkeys([*roots, str(Path.cwd())]))
@@ -70,6 +75,7 @@ def _make_plan(sweep: Sweep, folder: Folder | None, strict: bool, stored_code: b
     fixed, stored = canonical(sweep.settings), StoredConfigs(earlier)
     configs: dict[str, Config] = {}
     ppos: dict[str, PPO] = {}
+    point_ids = []
     shapes: dict[Any, tuple[PPO, bool]] = {}  # one of each, and whether it has the user's code
     for env, own in per_env.items():
         for variant, point in points:
@@ -78,6 +84,7 @@ def _make_plan(sweep: Sweep, folder: Folder | None, strict: bool, stored_code: b
             shapes.setdefault(jax.tree.structure(ppo), (ppo, bool(resolved.code)))
             ppos[config.id] = ppo
             config = stored.twin_of(config, resolved.earlier)
+            point_ids.append(config.id)
             if (twin := configs.setdefault(config.id, config)).variant != variant:
                 raise InputError(f"Variants {twin.variant} and {variant} have the same settings.")
     if strict:
@@ -97,11 +104,14 @@ def _make_plan(sweep: Sweep, folder: Folder | None, strict: bool, stored_code: b
         copies={k: v for k, v in (starts.copies | loader.copies).items() if k in digests},
         policies=starts.policies,
         ppos=ppos,
+        point_ids=point_ids,
+        searched={name: str(span) for name, span in split_grid(sweep.grid)[1].items()},
     )
     plan = first_round(plan) if sweep.has_auto_seeds else plan
     if strict and sweep.column:
         check_column(question, [ppo for ppo, _ in shapes.values()])
     if strict:
+        check_within_budget(question, plan.configs)
         check_baseline(question, [*earlier, plan])
     return plan
 
@@ -163,12 +173,16 @@ def _per_env(sweep: Sweep, resolver: Resolver) -> dict[str, dict[str, Any]]:
 
 def plan_sweep(sweep: Sweep, out: PathLike | None) -> tuple[Folder, Plan]:
     """The folder `out`, or a new one, and the sweep's plan in it. Writes nothing."""
-    if out is None:
-        plan = make_plan(sweep)
-        return unused_folder(plan), plan
-    folder = Folder.at(out)
-    folder.check_usable()
-    return folder, make_plan(sweep, folder)
+    folder = None if out is None else Folder.at(out)
+    if folder:
+        folder.check_usable()
+    if sweep.for_each:
+        plan = plan_trials(sweep, partial(make_plan, folder=folder))
+    elif any(size is not None for size in (sweep.trials, sweep.searches, sweep.fresh_seeds)):
+        raise InputError("trials, searches and fresh_seeds are for tune, or go with --for-each.")
+    else:
+        plan = make_plan(sweep, folder)
+    return folder or unused_folder(plan), plan
 
 
 def unused_folder(plan: Plan) -> Folder:

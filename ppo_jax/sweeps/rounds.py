@@ -1,6 +1,12 @@
-"""`--seeds auto`: trains in rounds, and gives more seeds to the settings whose verdict is open."""
+"""Plans that follow from the results of earlier ones.
 
+`--seeds auto` gives more seeds to the settings whose verdict is open, and `--for-each` gives fresh
+seeds to the winners of its searches.
+"""
+
+import itertools
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +16,7 @@ from ppo_jax.results.load import Results
 from ppo_jax.results.plans import Plan, Round
 from ppo_jax.results.questions import Question
 from ppo_jax.statistics.analysis import Analysis
+from ppo_jax.statistics.sides import with_winners
 from ppo_jax.sweeps import origins
 
 
@@ -32,12 +39,41 @@ def next_rounds(results: Results, plans: Sequence[Plan]) -> list[Plan]:
             latest = round_after(results, latest)
         if latest and latest.id != plan.id:
             following.append(latest)
+    for plan in plans:
+        if plan.for_each and not plan.for_each.has_winners and results.has_finished(plan.runs):
+            winners = winners_after(results, plan)
+            following += (
+                [] if results.has_finished(winners.runs) and winners in results.plans else [winners]
+            )
     return following
+
+
+def winners_after(results: Results, plan: Plan) -> Plan:
+    """The stored plan if there is one, so that the winners never change."""
+    assert plan.for_each
+    for stored in results.plans:
+        if (
+            stored.for_each
+            and stored.for_each.has_winners
+            and stored.for_each.id == plan.for_each.id
+        ):
+            return stored
+    for_each, seeds = with_winners(results, plan.for_each), defaultdict[str, list[int]](list)
+    for trials in itertools.chain(*for_each.sides):
+        seeds[trials.winner] += trials.fresh_seeds
+    return replace(
+        plan,
+        configs=[config for config in plan.configs if config.id in seeds],
+        own_seeds={key: sorted(own) for key, own in seeds.items()},
+        for_each=for_each,
+        question=None,
+        created=origins.now(),
+    )
 
 
 def current_round(folder: Folder, plan: Plan) -> Plan:
     """The round of the plan's sweep that has runs to train, or else the plan."""
-    is_under_way = plan.round and folder.has_plans()
+    is_under_way = (plan.round or plan.for_each) and folder.has_plans()
     return next(iter(next_rounds(Results(folder.path), [plan])), plan) if is_under_way else plan
 
 

@@ -12,6 +12,7 @@ from ppo_jax.results.folder import Folder, PathLike
 from ppo_jax.results.plans import Config, Plan
 from ppo_jax.sweeps.grid import MAX_CONFIGS, split_grid
 from ppo_jax.sweeps.planning import make_plan, plan_sweep
+from ppo_jax.sweeps.spelling import typed_grid
 from ppo_jax.sweeps.sweep import Sweep
 
 Place = dict[str, Any]  # for each setting, the number of a choice or a share of a range
@@ -25,10 +26,14 @@ class SearchSpace:
     def __init__(self, sweep: Sweep, stored_code: bool) -> None:
         self._choices, self._ranges = split_grid(sweep.grid)
         if len(sweep.envs) != 1 or sweep.variants or sweep.has_auto_seeds:
-            raise InputError("tune takes one environment, a number of seeds, and no variants.")
+            raise InputError(
+                "Without --for-each, tune takes one environment, a number of seeds and no variants."
+            )
         if not self._ranges and all(len(values) == 1 for values in self._choices.values()):
             raise InputError("Give a range, as in 'learning_rate=log(1e-4,1e-2)', or choices.")
         self._sweep, self._stored_code = replace(sweep, grid={}, baseline=None), stored_code
+        typed = typed_grid(sweep).items()
+        self.searched = {x: ",".join(own) for x, own in typed if x in self._ranges or own[1:]}
         self._misfit: InputError | None = None
 
     def checked_folder(self, out: PathLike | None) -> Folder:
@@ -64,7 +69,8 @@ class SearchSpace:
 
     def plan(self, places: list[Place], folder: Folder | None) -> Plan:
         sweep = replace(self._sweep, points=[*map(self._point, places)])
-        return make_plan(sweep, folder, strict=False, stored_code=self._stored_code)
+        plan = make_plan(sweep, folder, strict=False, stored_code=self._stored_code)
+        return replace(plan, searched=self.searched)
 
     def config_at(self, place: Place, folder: Folder | None) -> Config | None:
         """None if its settings are each allowed, but do not fit together."""

@@ -10,7 +10,7 @@ from ppo_jax.sweeps.sweep import Sweep
 from ppo_jax.usercode.references import reference_to
 
 
-def run_command(words: Sequence[str], options: Mapping[str, Any]) -> str:
+def run_command(words: Sequence[str], options: Mapping[str, Any], verb: str = "run") -> str:
     """`options` are fields of Sweep."""
     flags = []
     for name, value in options.items():
@@ -18,7 +18,7 @@ def run_command(words: Sequence[str], options: Mapping[str, Any]) -> str:
             flags.append("--lower-is-better" if value else "--higher-is-better")
         else:
             flags += [f"--{name.replace('_', '-')}", str(value)]
-    return shlex.join(["ppo-jax", "run", *words, *flags])
+    return shlex.join(["ppo-jax", verb, *words, *flags])
 
 
 def command_of(sweep: Sweep) -> str:
@@ -35,10 +35,12 @@ def command_of(sweep: Sweep) -> str:
         "seeds": sweep.seeds,
         "max_seeds": sweep.max_seeds,
         "first_seed": sweep.first_seed,
-        "samples": sweep.samples if split_grid(sweep.grid)[1] else None,
+        "samples": sweep.samples if split_grid(sweep.grid)[1] and not sweep.for_each else None,
         "preset": "none" if str(sweep.preset).lower() == "none" else None,
     }
-    return run_command(words, {k: v for k, v in options.items() if v} | sweep.question.given)
+    options |= {x: getattr(sweep, x) for x in ("for_each", "trials", "searches", "fresh_seeds")}
+    given = {name: value for name, value in options.items() if value} | sweep.question.given
+    return run_command(words, given, "tune" if sweep.for_each else "run")
 
 
 def typed_grid(sweep: Sweep) -> dict[str, list[str]]:

@@ -16,7 +16,16 @@ MAX_FILE_BYTES = 2**20
 MAX_DEPTH = 16
 KEY_PART = r"""(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')"""
 LONG_KEY = re.compile(rf"(?m)^[ \t\[]*+(?:{KEY_PART}[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}")
-OPTIONS = ("env", "seeds", "first_seed", "samples", "preset", "max_seeds", *vars(Question()))
+OPTIONS: tuple[str, ...] = (
+    "env",
+    "seeds",
+    "first_seed",
+    "samples",
+    "preset",
+    "max_seeds",
+    *vars(Question()),
+)
+OPTIONS += ("for_each", "trials", "searches", "fresh_seeds")
 TABLES = ("settings", "grid", "variants", "per_env")
 
 
@@ -38,6 +47,8 @@ class Sweep:
         preset: `"auto"` for each environment's preset, or `"none"`.
         baseline: With `column`, `margin` and `lower_is_better`, the question that the folder
             keeps, and whose verdicts `"auto"` waits for. They are as for `verdicts`.
+        for_each: An axis whose values are each tuned before they are compared. It goes with
+            `trials`, `searches` and `fresh_seeds`, which are as for `tune`.
     """
 
     env: Any
@@ -56,6 +67,10 @@ class Sweep:
     column: str | None = None
     margin: float | None = None
     lower_is_better: bool | None = None
+    for_each: str | None = None
+    trials: int | None = None
+    searches: int | None = None
+    fresh_seeds: int | None = None
     file: Path | None = None  # that it was read from
     command: str = ""  # that it was typed as
 
@@ -78,7 +93,7 @@ class Sweep:
         """Read an experiment file (see docs/sweeps.md). `seeds` holds if it names none."""
         path = Path(path)
         try:
-            return cls(**{"seeds": seeds, **_fields_of(_read_toml(path))}, file=path)
+            return cls(**{"seeds": seeds, **_fields_of(read_toml(path))}, file=path)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
@@ -97,7 +112,7 @@ class Sweep:
         )
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError("an experiment file can be at most 1 MiB.")
@@ -150,19 +165,19 @@ def _fields_of(document: dict[str, Any]) -> dict[str, Any]:
     if "env" not in fields:
         raise InputError('it names no environment. Begin it with a line like env = "CartPole-v1".')
     for key in fields.keys() & {"settings", "grid"}:
-        fields[key] = dict(_dotted(fields[key]))
+        fields[key] = dict(dotted(fields[key]))
     for key in fields.keys() & {"variants", "per_env"}:
         for name, table in fields[key].items():
             if not isinstance(table, dict):
                 raise InputError(f"{key}.{name} must be a table of settings.")
-            fields[key][name] = dict(_dotted(table))
+            fields[key][name] = dict(dotted(table))
     return fields
 
 
-def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """TOML reads `network.hidden = ...` as a table inside a table."""
     for key, value in table.items():
         if isinstance(value, dict):
-            yield from _dotted(value, f"{prefix}{key}.")
+            yield from dotted(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value

@@ -16,7 +16,8 @@ import tomli_w
 
 from ppo_jax.config.usage import idle_settings
 from ppo_jax.errors import InputError, RunError, import_extra
-from ppo_jax.reporting.wording import interval, number
+from ppo_jax.reporting.tuning import edges
+from ppo_jax.reporting.wording import interval, listing, number
 from ppo_jax.results.files import read_sealed, remove, write_sealed
 from ppo_jax.results.folder import Folder, PathLike
 from ppo_jax.results.load import Results
@@ -37,6 +38,7 @@ from ppo_jax.sweeps.stored import PPOBuilder
 from ppo_jax.sweeps.sweep import Sweep
 
 Train = Callable[[Folder, Plan], Results]
+TRIALS, FRESH_SEEDS = 64, 16  # by default
 MOST = {"trials": 10_000, "batch": 10_000, "fresh_seeds": MAX_RUNS}
 SUGGESTIONS = 5  # if so many in a row were tried or do not fit, a random place comes next
 FIRST_SHARE_OF_SEEDS, SHARE_GOING_ON = 1 / 4, 1 / 3
@@ -158,7 +160,12 @@ class Search:
             f"{interval(*mean_interval(scores))} on {len(scores)} fresh seeds"
             f"{f', of which {diverged} diverged' if diverged else ''}. "
             f"It had {number(best.mean(column))} on the seeds that it was chosen by."
-        )
+        ) + self._edges(best.config)
+
+    def _edges(self, config: Config) -> str:
+        searched = self._space.searched
+        found = edges({x: [config.values[x]] for x in searched if x in config.values}, searched)
+        return f" It lies at the edge of the range, where {listing(found)}." if found else ""
 
     def _as_toml(self, results: Results, config: Config, summary: str) -> str:
         ppo = PPOBuilder(self._folder, results.plans).ppo(config)
@@ -180,6 +187,17 @@ class Search:
             settings[INIT_FROM] = config.start.label
         document["settings"] = {name: findable(value) for name, value in settings.items()}
         return f"# {summary}\n{tomli_w.dumps(document)}"
+
+
+def search(
+    sweep: Sweep, out: PathLike | None, train: Train, batch: int, early_stop: bool
+) -> Winner:
+    if sweep.searches is not None:
+        raise InputError("--searches goes with --for-each.")
+    trials = TRIALS if sweep.trials is None else sweep.trials
+    fresh_seeds = FRESH_SEEDS if sweep.fresh_seeds is None else sweep.fresh_seeds
+    searching = Search(replace(sweep, trials=None, fresh_seeds=None), out, train)
+    return searching.run(trials, batch, fresh_seeds, early_stop)
 
 
 def finish_searches(folder: Folder, train: Train) -> list[Winner]:

@@ -11,9 +11,9 @@ from ppo_jax.cli.arguments import read_sweep
 from ppo_jax.config.usage import built_in_settings
 from ppo_jax.results.axes import axes_of
 from ppo_jax.results.plans import Plan
+from ppo_jax.settings.ranges import read_range, sample
 from ppo_jax.settings.values import read_float, read_int, show
 from ppo_jax.sweeps.planning import make_plan
-from ppo_jax.sweeps.ranges import read_range, sample
 from tests.helpers import make, sweep
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)

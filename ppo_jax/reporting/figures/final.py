@@ -18,7 +18,7 @@ from ppo_jax.reporting.figures.scales import (
 from ppo_jax.reporting.figures.view import View
 from ppo_jax.reporting.wording import number
 from ppo_jax.settings.values import is_number
-from ppo_jax.statistics.estimates import mean_interval
+from ppo_jax.statistics.estimates import bounds_of_the_mean
 from ppo_jax.statistics.groups import Group
 
 MAX_CELLS_WITH_NUMBERS = 64
@@ -33,12 +33,12 @@ def _column(name: str) -> Measure:
 
 
 def scores(view: View) -> Figure:
-    """Dots are seeds, and red crosses diverged runs. Bars are 95% t intervals of the mean."""
+    """Dots are seeds, and red crosses diverged runs. Bars show how sure each mean is."""
     lines, scale = _lines(view), Scale.of(view)
     is_ordered = len(view.axes) == 2 and all(map(is_number, view.groups[0].values.values()))
     by_line = dict(zip(lines, pens(len(lines), is_ordered), strict=True))
     legend = (by_line if len(lines) > 1 else {}) | pens_of_outsiders(view)
-    note = f"{view.seeds(view.everyone)} (dots); bars are 95% t intervals of the mean."
+    note = f"{view.seeds(view.everyone)} (dots); bars are {view.intervals} of the mean."
     note += view.key_to_marks(view.everyone)
     with panels(view, list(view.by_env), note, legend) as (figure, axes):
         for panel, env in zip(axes, view.by_env, strict=True):
@@ -127,7 +127,7 @@ def _lines(view: View) -> dict[str, list[Group]]:
 
 def _side_by_side(view: View, measures: Mapping[str, Measure]) -> Figure:
     legend, scale = dict(zip(map(view.text, measures), pens(2, False), strict=True)), Scale.of(view)
-    note = f"Means of {view.seeds(view.groups)}; bars are 95% t intervals."
+    note = f"Means of {view.seeds(view.groups)}; bars are {view.intervals}."
     with panels(view, list(view.by_env), note, legend) as (figure, axes):
         for panel, env in zip(axes, view.by_env, strict=True):
             for groups in _lines(view).values():
@@ -150,7 +150,7 @@ def _draw(
     shift: float,
 ) -> None:
     found = [
-        (scale.place(group, shift), *mean_interval(scores))
+        (scale.place(group, shift), *bounds_of_the_mean(scores[:, None], view.interval)[:, 0])
         for group in groups
         if len(scores := measure(group)) and not group.has_only_diverged
     ]

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from ppo_jax.reporting.figures.canvas import DASHES, MAX_LEGEND, Pen, pens, spread
 from ppo_jax.reporting.figures.view import View
 from ppo_jax.settings.values import is_number
-from ppo_jax.statistics.estimates import mean_interval
+from ppo_jax.statistics.estimates import bounds_of_the_mean
 from ppo_jax.statistics.groups import Group
 
 
@@ -123,7 +123,8 @@ def pens_of_outsiders(view: View) -> dict[str, Pen]:
 def draw_outsiders(view: View, panel: Axes, env: str) -> None:
     analysis, by_label = view.analysis, pens_of_outsiders(view)
     for group in (group for group in view.everyone if group.is_outside and group.env == env):
-        mean, low, high = mean_interval(group.finished(analysis.column))
+        scores = group.finished(analysis.column)[:, None]
+        mean, low, high = bounds_of_the_mean(scores, view.interval)[:, 0]
         pen = by_label[view.label(group)]
         panel.axhline(mean, linewidth=1, zorder=1.5, **pen._asdict())
         if math.isfinite(low):

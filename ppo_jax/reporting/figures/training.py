@@ -14,9 +14,9 @@ from ppo_jax.errors import InputError, did_you_mean
 from ppo_jax.reporting.figures.canvas import MAX_LEGEND, UNORDERED, Pen, panels, pens, spread
 from ppo_jax.reporting.figures.scales import draw_outsiders, pens_of_groups, pens_of_outsiders
 from ppo_jax.reporting.figures.view import View
-from ppo_jax.results.questions import FINAL_RETURNS, RETURNS
+from ppo_jax.results.questions import FINAL_RETURNS
 from ppo_jax.statistics.anchors import anchors
-from ppo_jax.statistics.estimates import t_quantile
+from ppo_jax.statistics.estimates import bounds_of_the_mean
 
 MAX_CURVES, MAX_METRICS = 60, 8
 MARKERS_A_CURVE = 5
@@ -24,7 +24,7 @@ LEAST_PROBABILITY = 1e-5
 
 
 def learning(view: View) -> Figure:
-    """Return during training: the mean over seeds, with a 95% band for up to 12 settings."""
+    """Return during training: the mean over seeds, with a band for up to 12 settings."""
     return _curves(view, ["episode_return"])
 
 
@@ -121,8 +121,10 @@ def _curves(view: View, columns: Sequence[str]) -> Figure:
         legend = {label: pen for label, pen in legend.items() if id(pen) in drawn}
     has_bands = max(map(len, view.by_env.values())) <= MAX_LEGEND
     note = f"Means of {view.seeds(view.groups)}{', smoothed' * bool(view.smooth)}"
-    note += "; bands are 95% t intervals." if has_bands else "."
-    is_return = columns[0] in ("episode_return", "eval_return") and view.analysis.column in RETURNS
+    note += f"; bands are {view.intervals}." if has_bands else "."
+    is_return = (
+        columns[0] in ("episode_return", "eval_return") and view.analysis.question.is_a_return
+    )
     if is_return and len(view.by_env) == 1 and len(legend) == len(view.groups):
         marks = {id(pen): view.mark(group) for group, pen in by_group.items()}
         legend = {f"{label} {marks[id(pen)]}".strip(): pen for label, pen in legend.items()}
@@ -134,7 +136,8 @@ def _curves(view: View, columns: Sequence[str]) -> Figure:
         for panel, (env, column) in zip(axes, shown, strict=True):
             for place, group in enumerate(spread(view.by_env[env], MAX_CURVES)):
                 steps, values = view.curves.of(group, column)
-                _band(panel, steps, view.smoothed(values), by_group[group], place, has_bands)
+                values, interval = view.smoothed(group.samples(values)), has_bands and view.interval
+                _band(panel, steps, values, by_group[group], place, interval or None)
             if has_outsiders:
                 draw_outsiders(view, panel, env)
             _label(view, panel, view.name_of(column))
@@ -142,17 +145,15 @@ def _curves(view: View, columns: Sequence[str]) -> Figure:
 
 
 def _band(
-    panel: Axes, steps: np.ndarray, values: np.ndarray, pen: Pen, place: int, shade: bool
+    panel: Axes, steps: np.ndarray, values: np.ndarray, pen: Pen, place: int, interval: str | None
 ) -> None:
     is_logged = np.isfinite(values).any(0)  # a line would break at every point between
-    steps, runs = steps[is_logged], np.ma.masked_invalid(values[:, is_logged])
-    if not runs.count():
+    if not is_logged.any():
         return
-    mean, seeds = runs.mean(0), runs.count(0)
-    _line(panel, steps, mean, pen, place, linewidth=1.3 if shade else 0.8)
-    if shade and seeds.max() > 1:
-        reach = t_quantile(np.maximum(seeds, 2)) * runs.std(0, ddof=1) / np.sqrt(seeds)
-        panel.fill_between(steps, mean - reach, mean + reach, color=pen.color, alpha=0.13, lw=0)
+    mean, low, high = bounds_of_the_mean(values[:, is_logged], interval or "se")
+    _line(panel, steps[is_logged], mean, pen, place, linewidth=1.3 if interval else 0.8)
+    if interval and len(values) > 1:
+        panel.fill_between(steps[is_logged], low, high, color=pen.color, alpha=0.13, lw=0)
 
 
 def _line(panel: Axes, steps: np.ndarray, values: Any, pen: Pen, place: int, **more: Any) -> None:

@@ -13,6 +13,7 @@ from ppo_jax.reporting.wording import column_name
 from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.values import is_spelling_of, show
 from ppo_jax.statistics.analysis import Analysis
+from ppo_jax.statistics.estimates import INTERVALS
 from ppo_jax.statistics.groups import Group, describe
 from ppo_jax.statistics.training_curves import TrainingCurves
 
@@ -34,10 +35,18 @@ class View:
     smooth: float = 0
     width: float | None = None
     note: bool = True
+    interval: str = "t"
 
     def __post_init__(self) -> None:
         for name, value in (("smooth", self.smooth), ("width", self.width or 0)):
             Setting(name, float, 0, at_least=0).read(value)
+        if self.interval not in INTERVALS:
+            raise InputError(f"interval must be {' or '.join(INTERVALS)}, not {self.interval!r}.")
+
+    @property
+    def intervals(self) -> str:
+        """What the bands and bars are."""
+        return INTERVALS[self.interval]
 
     @cached_property
     def curves(self) -> TrainingCurves:
@@ -83,7 +92,7 @@ class View:
         """Those on which the chosen groups differ."""
         return [
             axis
-            for axis in self.analysis.results.axes
+            for axis in self.analysis.swept
             if not self.where
             or any(len({x.values[axis] for x in xs} - {None}) > 1 for xs in self.by_env.values())
         ]
@@ -144,7 +153,9 @@ class View:
     def seeds(self, groups: Iterable[Group]) -> str:
         counts = {group.count("done") + group.count("diverged") for group in groups} - {0}
         fewest, most = min(counts, default=0), max(counts, default=0)
-        return f"{f'{fewest} to ' * (fewest < most)}{most} seed{'s' * (most != 1)}"
+        text = f"{f'{fewest} to ' * (fewest < most)}{most} seed{'s' * (most != 1)}"
+        searches = [len(for_each.sides[0]) for for_each in self.analysis.results.for_each]
+        return f"{text} from {min(searches)} searches" if searches else text
 
     def smoothed(self, values: np.ndarray) -> np.ndarray:
         """[runs, points] A centred mean, whose window narrows at the ends to keep them true."""

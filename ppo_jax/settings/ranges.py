@@ -39,6 +39,11 @@ class Range:
         digits += int(math.log10(points))
         return min(max(float(f"{value:.{digits}g}"), self.low), self.high)
 
+    def share_of(self, value: float) -> float:
+        """The inverse of `at`."""
+        scale = math.log if self.kind == "log" else float
+        return (scale(value) - scale(self.low)) / (scale(self.high) - scale(self.low))
+
 
 def read_range(name: str, given: Any) -> Range | None:
     """The range that `given` spells, or None if it is something else."""
