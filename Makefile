@@ -25,7 +25,7 @@ test: $(HAS)-dev
 	$(PYTEST)
 
 test-slow: $(HAS)-dev
-	$(PYTEST) -m slow
+	$(PYTEST) -m 'slow and not suites'
 
 test-properties: $(HAS)-dev
 	PPO_JAX_TEST_SCALE=100 $(PYTEST) tests/properties

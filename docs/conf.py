@@ -12,6 +12,7 @@ project = "ppo_jax"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 root_doc = "docs/index"
 include_patterns = ["README.md", "CHANGELOG.md", "docs/*.md", "docs/index.rst"]
+include_patterns += ["experiments/README.md"]
 html_theme = "furo"
 html_title = "ppo_jax"
 html_show_copyright = False

@@ -38,6 +38,8 @@ def shrunk(command):
     command = [word if word == "auto" else counts.get(before, word) for before, word in pairs]
     command = [word for word in command if word.partition("=")[0] not in TINY]
     more = {"run": ["--no-report"], "tune": ["--fresh-seeds", 3], "submit": ["--dry-run"]}
+    if "--for-each" in command:
+        more["tune"] += ["--trials", 1, "--no-report"]
     # An experiment may bring a network of its own.
     small = [x for x in words() if not (x.startswith("network") and command[1].endswith(".toml"))]
     if command[0] == "confirm":

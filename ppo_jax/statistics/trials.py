@@ -19,7 +19,7 @@ from ppo_jax.statistics.estimates import ALPHA, RESAMPLES
 from ppo_jax.statistics.groups import describe, scored_runs
 
 ONLY_METHOD = "ppo"
-PERCENTILES = 5, 95  # of an environment's scores, which Adkins et al. put at 0 and 1
+PERCENTILES = 5, 95  # of an environment's runs, which Adkins et al. put at 0 and 1
 
 
 class TrialScores:
@@ -75,7 +75,10 @@ class TrialScores:
         """Empty unless there are several tasks."""
         tuned = [x for x in self.settings if x not in self.method_axes and not x.startswith("env.")]
         points = [*map(repr, self.settings[tuned].to_numpy(object).tolist())]
-        scores = self.question.sign * self.table["score"]
+        sign, tasks = self.question.sign, self.table["task"]
+        of_runs = (sign * self.by_seed.explode().astype(float)).groupby(tasks)
+        low, high = (tasks.map(of_runs.quantile(percent / 100)) for percent in PERCENTILES)
+        scores = ((sign * self.table["score"] - low) / (high - low)).where(high > low, 1.0)
         return sensitivity_of(self.table.assign(point=points, score=scores))
 
     def expected_best(self, trials: pd.Index) -> tuple[np.ndarray, bool]:
@@ -115,14 +118,11 @@ def expected_best(chosen_by: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def sensitivity_of(trials: pd.DataFrame) -> pd.DataFrame:
-    """From the columns `task`, `method`, `point` and `score`, where a higher score is better."""
-    by_task = trials.groupby("task")["score"]
-    low, high = (by_task.transform("quantile", percent / 100) for percent in PERCENTILES)
-    trials = trials.assign(score=((trials["score"] - low) / (high - low)).where(high > low, 1.0))
+    """From the columns `task`, `method`, `point` and the normalised `score`."""
     rows = []
     for method, own in trials.groupby("method", sort=False):
         table = own.pivot_table(values="score", index="point", columns="task")
-        if by_task.ngroups == len(table.columns) > 1 and len(shared := table.dropna()):
+        if trials["task"].nunique() == len(table.columns) > 1 and len(shared := table.dropna()):
             each, single = table.max().mean(), shared.mean(axis=1).max()
             rows.append([method, each, single, each - single])
     return pd.DataFrame(rows, columns=["method", "tuned_for_each", "tuned_once", "sensitivity"])
@@ -171,7 +171,8 @@ def sensitivity(
 ) -> pd.DataFrame:
     """How much each method needs tuning for each environment, as in Adkins et al. (2024).
 
-    Each environment's scores are scaled so that their 5th and 95th percentiles are 0 and 1.
+    Each environment's scores are scaled so that the 5th and 95th percentiles of its runs are 0
+    and 1.
 
     Args:
         results: Of a sweep or search that tried the same settings on several environments.

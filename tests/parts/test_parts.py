@@ -454,7 +454,7 @@ def test_a_diverged_run_records_when_and_where(tmp_path, cli):
         "gradient",
         "extension_loss",
     ]
-    assert "diverged at update 4, first in its training_reward" in cli("report", "a").err
+    assert "diverged at update 4. It began in the training_reward" in cli("report", "a").err
     metrics = fit(make(probes.Steady, learning_rate=1e30), 1)[1]
     assert QUANTITIES[metrics.diverged_in[0]] in ("policy_loss", "value_loss")
 

@@ -20,6 +20,7 @@ from ppo_jax.sweeps.planning import make_plan
 from tests import synthetic
 from tests.helpers import sweep
 from tests.properties.sizes import examples
+from tests.sweeps.test_for_each import made_up, tuned
 
 AXES = {"gamma": [0.9, 0.5], "c_entropy": [0.1, 0.0], "env.length": [1.0, 0.25]}
 
@@ -96,3 +97,19 @@ def test_the_order_of_rows_does_not_matter(names, random, spelling, drops_an_axi
                 Path("s.csv").write_text("\n".join(["env,method,score", *order]))
                 tables.append(verdicts(results, outside="s.csv"))
             pd.testing.assert_frame_equal(*tables)
+
+
+@examples(2)
+@given(st.permutations([0, 0.01, 0.1]), st.permutations(["gamma", "gae_lambda", "c_entropy"]))
+def test_tuned_sides_and_importance_follow_no_order(sides, names):
+    def compared(path, sides, names):
+        axes = {"c_entropy": sides, "gamma": "uniform(0.5,1)", "gae_lambda": [0.5, 0.9]}
+        asked = tuned({name: axes[name] for name in names}, searches=3, trials=3)
+        results = made_up(asked, path, score)
+        return verdicts(results), ppo_jax.importance(results)
+
+    with scratch():
+        ours = compared("a", sides, names)
+        theirs = compared("b", sorted(sides), sorted(names))
+    for one, other in zip(ours, theirs, strict=True):
+        pd.testing.assert_frame_equal(one, other)

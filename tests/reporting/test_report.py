@@ -171,3 +171,37 @@ def test_a_report_from_before_the_record_of_our_files_is_replaced(trained, cli, 
     shutil.rmtree(folder / ".ppo_jax-written")
     assert cli("report", "a", "--column", "train_return").code == 0
     assert not [*folder.rglob("*.ppo_jax.*")]
+
+
+def test_labels_reach_the_table_and_the_interval_the_figures(trained, cli, tmp_path):
+    (tmp_path / "labels.toml").write_text(
+        "c_entropy = '$\\beta$'\n'c_entropy=0' = 'none'\n"
+        "CartPole-v1 = 'Cart pole'\neval_return = '$G$'"
+    )
+    outcome = cli(
+        "report", trained.path, "--out", "a", "--labels", "labels.toml", "--interval", "se"
+    )
+    table = (tmp_path / "a/table.tex").read_text()
+    assert outcome.code == 0 and "{}$\\beta$ & Runs & $G$ [95\\% t]" in table
+    assert "{}none & 3" in table and "Cart pole" in table and "{}0.01 & 3" in table
+    assert "standard errors" in ppo_jax.plots.learning(trained, interval="se").get_supxlabel()
+    assert "interval must be" in cli("report", trained.path, "--interval", "iqr").err
+
+
+def test_the_return_at_a_step_is_that_of_the_curve(tmp_path):
+    results = synthetic.write(tmp_path, {"gamma": [0.9, 0.99]}, lambda x, seed: 100 * x["gamma"], 3)
+    points = results.curves().query("step == 7000").groupby("gamma")["episode_return"].mean()
+    table = ppo_jax.verdicts(results, column="return_at_7.5k")
+    assert table["mean"].tolist() == pytest.approx(points.tolist())
+    for column, message in [("return_at_21k", "after the end"), ("return_at_10", "too early")]:
+        with pytest.raises(ppo_jax.InputError, match=message):
+            ppo_jax.verdicts(results, column=column)
+
+
+def test_each_run_has_its_training_time(trained, cli, tmp_path):
+    shutil.copytree(trained.path, "a")
+    assert cli("export", "a", "--to", "times").code == 0
+    times = pd.read_csv("a/times.csv")
+    assert {"seed", "c_entropy"} < {*times} and (times["train_seconds"] > 0).sum() == 6
+    mean = ppo_jax.verdicts(trained, column="train_seconds")["mean"].mean()
+    assert mean == pytest.approx(times["train_seconds"].mean())

@@ -84,6 +84,16 @@ def test_the_task_that_ends_a_round_submits_the_next(play, cli, tmp_path, monkey
     assert "12 done, 0 running, 6 unfinished" in cli("status", "a").out
 
 
+def test_the_task_that_ends_the_trials_submits_their_winners(play, cli, tmp_path):
+    fair = "--for-each", "c_entropy", "--searches", 3, "--trials", 1, "--fresh-seeds", 3
+    cli("submit", "CartPole-v1", "c_entropy=0,0.01", *words(), *fair, "--no-report", "--out", "a")
+    for said in ("Submitted the next round", "Each c_entropy was tuned alike"):
+        script = (tmp_path / "a/slurm/77.sbatch").read_text().replace("$SLURM_ARRAY_TASK_ID", "0")
+        outcome = cli(*shlex.split(script.partition(" -m ppo_jax ")[2].replace("\\\n", "")))
+        assert said in outcome.err + outcome.out and len(calls(tmp_path, "sbatch")) == 2
+    assert "12 done" in cli("status", "a").out
+
+
 def test_accountings_ranges_are_read(play, cli):
     cli(*SUBMIT)
     play(squeue=FORGOTTEN, sacct="echo '77_[0-2:2%1]|PENDING|0:0\n77_1|CANCELLED by 1000|0:15'")

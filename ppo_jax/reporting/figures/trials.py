@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from ppo_jax.reporting.figures.canvas import MAX_LEGEND, Pen, panels, pens
 from ppo_jax.reporting.figures.view import View
@@ -80,7 +80,7 @@ def expected_best(view: View) -> Figure | None:
                 panel.plot(counts, mean, **pen._replace(marker="")._asdict())
                 panel.fill_between(counts, low, high, color=pen.color, alpha=0.13, lw=0)
             panel.set_xscale("log", base=2)
-            panel.xaxis.set_major_formatter(LogFormatter(2))
+            panel.xaxis.set_major_formatter("{x:g}")
             panel.set(xlabel=view.text("Trials"), ylabel=view.score_name)
     return figure
 
@@ -107,9 +107,10 @@ def _places(view: View, panel: Axes, name: str) -> pd.Series:
         span = read_range(name, view.analysis.results.searched.get(name))
         if span.kind == "log" if span else 0 < 30 * min(known) < max(known):
             panel.set_xscale("log")
-            panel.xaxis.set_minor_formatter(
-                NullFormatter() if max(known) > 10 * min(known) else LogFormatter()
-            )
+            if max(known) < 100 * min(known):  # too few powers of ten to read it by
+                panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                panel.xaxis.set_major_formatter("{x:g}")
+                panel.xaxis.set_minor_formatter(NullFormatter())
         else:
             panel.xaxis.set_major_locator(MaxNLocator(4))
         return values.astype(float)
@@ -118,7 +119,7 @@ def _places(view: View, panel: Axes, name: str) -> pd.Series:
 
 
 def _draw_trials(view: View, panel: Axes, trials: pd.DataFrame, pen: Pen) -> None:
-    panel.plot(trials["x"], trials["y"], ".", color=pen.color, alpha=0.3, markersize=4, mew=0)
+    panel.plot(trials["x"], trials["y"], ".", color=pen.color, alpha=0.35, markersize=5, mew=0)
     bins = min(len(trials) // TRIALS_A_BIN, BINS)
     if bins < 2:
         return
