@@ -50,4 +50,5 @@ def plan_confirmation(
         question=question,
         round=None,
         own_seeds={},
+        searched={},
     )
