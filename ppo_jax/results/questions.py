@@ -1,5 +1,6 @@
 """What the user asks of the results. One record carries it from the command line to the report."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -54,6 +55,8 @@ class Question:
             baseline = show(baseline)
         if column is not None:
             column = str(Setting("column", str, "").read(column))
+        if margin == math.inf:
+            raise InputError("The margin must be finite.")
         if margin is not None:
             margin = float(Setting("margin", float, 0, at_least=0).read(margin))
         if lower_is_better is not None:

@@ -10,6 +10,8 @@ def compiler_options(platform: str, effort: int, cores: int, threads: bool) -> d
     """`threads` lets XLA spread single operations over the cores."""
     if platform != "cpu":
         return {}
+    # Hoisting out of loops stays on. It costs compilation, but without it an environment that
+    # inverts a matrix in its step trains 1.4 times as long.
     one_thread = {
         "xla_cpu_multi_thread_eigen": False,
         "xla_disable_hlo_passes": "cpu-parallel-task-assigner",

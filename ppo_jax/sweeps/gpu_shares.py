@@ -13,6 +13,7 @@ from ppo_jax.results.blocks import Block, split
 from ppo_jax.results.plans import Config, RunId
 
 MAX_WIDTH = 4096
+SAMPLES_A_TURN = 4000  # that a card could read while one step of a rollout launches; an estimate
 
 
 class AlikeRuns(NamedTuple):
@@ -28,6 +29,15 @@ class AlikeRuns(NamedTuple):
         steps = len(self.runs) * self.config.total_updates * self.config.rollout_steps
         return max(steps * int(self.config.settings["num_epochs"]), 1)
 
+    @property
+    def waiting(self) -> int:
+        """In the same unit, the steps that must follow one another, however narrow a block is."""
+        sizes = (
+            self.config.settings[x] for x in ("rollout_length", "num_epochs", "num_minibatches")
+        )
+        length, epochs, minibatches = map(int, sizes)
+        return SAMPLES_A_TURN * self.config.total_updates * (length + 4 * epochs * minibatches)
+
 
 def share(groups: Sequence[AlikeRuns], workers: int) -> list[tuple[Block, int]]:
     """Blocks, the largest first, each with the worker that has the least work so far."""
@@ -38,7 +48,7 @@ def share(groups: Sequence[AlikeRuns], workers: int) -> list[tuple[Block, int]]:
     ]
 
     def work_a_block(place: int) -> float:
-        return groups[place].work / counts[place]
+        return groups[place].work / counts[place] + groups[place].waiting
 
     for _ in range(workers - sum(counts)):  # one more block for each worker that would be idle
         divisible = [i for i, group in enumerate(groups) if counts[i] < len(group.runs)]

@@ -129,8 +129,9 @@ def read_toml(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         # Escaped, so that a curly quote or a non-breaking space can be seen.
         line = text.split("\n")[error.lineno - 1][:200]
+        where = f" in {line!a}" if line else ""
         raise InputError(
-            f'{error} in {line!a}. In TOML, text needs straight quotes ("100k"), a decimal needs a '
+            f'{error}{where}. In TOML, text needs straight quotes ("100k"), a decimal needs a '
             "digit (0.01), and each key comes once. Beside `network`, put "
             '"network.hidden" in quotes.'
         ) from None

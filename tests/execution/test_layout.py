@@ -64,6 +64,18 @@ def test_a_long_group_is_split_rather_than_keep_a_card_waiting():
     assert [block.width for block in blocks_of(plan, gpus(2))[1]] == [4, 4, 8]
 
 
+def test_slow_groups_go_to_different_cards():
+    plan = make_plan(
+        sweep({"rollout_length": [8, 32], "num_minibatches": [1, 16]}, total_steps=1e6)
+    )
+    configs = {config.id: config for config in plan.configs}
+    owners = Shard(0, 2, True).owners([plan])
+    slowest = {
+        x for run, x in owners.items() if configs[run.config].settings["num_minibatches"] > 1
+    }
+    assert slowest == {0, 1}
+
+
 def test_groups_stay_whole_until_a_card_would_be_idle():
     plan = make_plan(sweep(FOUR_PROGRAMS, 4))
     assert [block.width for block in blocks_of(plan, gpus(4))[1]] == [12] * 4
