@@ -29,7 +29,7 @@ autodoc_default_options = {"members": True, "special-members": "__call__", "show
 napoleon_use_ivar = True
 
 FIELD = re.compile(r"^    (\w+): (.+?)(?: = .*?)?(?:  # (.*))?$", re.MULTILINE)
-FOR_THE_PACKAGE = {"from_resolved", "from_fields", "settings", "has_finished"}
+FOR_THE_PACKAGE = {"from_resolved", "from_fields", "settings", "has_finished", "searched_value"}
 
 
 def add_fields(app, what, name, cls, options, lines):

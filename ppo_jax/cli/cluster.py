@@ -82,7 +82,8 @@ def status(directory: options.Directory) -> None:
     from ppo_jax.slurm import queue
 
     folder = Folder(directory)
-    plans = folder.plans()
+    folder.check_has_plans()
+    plans = folder.history().current_plans
     (running, rate), contents, configs = running_runs(folder), folder.contents(), configs_of(plans)
     axes = axes_of(configs.values())
     counts: dict[str, Counter[str]] = defaultdict(Counter)

@@ -94,7 +94,9 @@ class Runner:
         return [] if self.shard else finish_searches(folder, self.train)
 
     def resume(self, folder: Folder, plan_id: str | None = None) -> Trained:
-        plans = [plan for plan in folder.plans() if plan_id in (None, plan.id)]
+        folder.check_has_plans()
+        history = folder.history()
+        plans = [x for x in history.plans if x.id == plan_id] if plan_id else history.current_plans
         if not plans:
             raise InputError(f"{folder.path} has no plan {plan_id}.")
         return self._train_rounds(folder, *plans)

@@ -8,12 +8,14 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
 from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
 
 from ppo_jax.machine import usable_cores
 from ppo_jax.reporting import tuning, wording
@@ -86,7 +88,8 @@ def report(
 
 def write_report(view: View, out: PathLike | None = None) -> tuple[Path, list[str]]:
     """Returns the report's path and its warnings."""
-    analysis, results = view.analysis, view.analysis.results
+    analysis, results, labels = view.analysis, view.analysis.results, view.labels
+    view = replace(view, labels={name: text for name, text in labels.items() if _can_draw(text)})
     directory = Path(out).expanduser() if out else results.path
     warnings = cautions(analysis, view.curves)
 
@@ -106,7 +109,7 @@ def write_report(view: View, out: PathLike | None = None) -> tuple[Path, list[st
         file = write(f"{stem}.pdf", drawn.pdf).relative_to(directory)
         shown = {"png": base64.b64encode(drawn.png).decode(), "width": drawn.width}
         figures.append({"title": title, "caption": inspect.getdoc(make), "file": file, **shown})
-    write("table.tex", latex_table(analysis, view.labels).encode())
+    write("table.tex", latex_table(analysis, labels).encode())
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("ppo_jax.reporting", "."),
         autoescape=True,
@@ -133,6 +136,15 @@ def write_report(view: View, out: PathLike | None = None) -> tuple[Path, list[st
         commits=sorted({_commit(plan.origin) for plan in results.plans}),
     )
     return write("report.html", page.encode()), warnings
+
+
+def _can_draw(label: str) -> bool:
+    """The table's LaTeX knows more commands than matplotlib does."""
+    try:
+        MathTextParser("path").parse(label)
+    except ValueError:
+        return False
+    return True
 
 
 class Drawn(NamedTuple):

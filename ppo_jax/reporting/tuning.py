@@ -24,7 +24,7 @@ def how_the_sides_were_tuned(analysis: Analysis) -> list[str]:
     said = []
     for for_each in analysis.results.for_each:
         side, ranges = for_each.sides[0], analysis.results.searched
-        trials = max(len(search.configs) for search in side)
+        trials = max(len(search.configs) for own in for_each.sides for search in own)
         said.append(
             f"Each value of {for_each.axis} had {len(side)} searches of {trials} trials, over "
             f"{', '.join(f'{name}={text}' for name, text in ranges.items())}. The winners were "
@@ -84,7 +84,7 @@ def favoured_by_a_preset(analysis: Analysis) -> Iterator[str]:
     yield (
         f"The preset{'s' * (len(envs) > 1)} for {listing(envs)} {'were' if envs[1:] else 'was'} "
         f"tuned at {at or f'one value of {axes[0]}'}, which favours that value. "
-        f"To tune each value alike: {_fair_command(plan, axes[0])}"
+        f"To tune each value alike: {_fair_command(analysis, axes[0])}"
     )
 
 
@@ -97,9 +97,15 @@ def _preset_value(plan: Plan, env: str, axis: str) -> Any:
     return defaults.get(axis)
 
 
-def _fair_command(plan: Plan, axis: str) -> str:
+def _fair_command(analysis: Analysis, axis: str) -> str:
+    """The folder's own command made fair, if that alone would ask the same question."""
+    plan, *others = analysis.results.plans
+    is_whole = all(x.command == plan.command for x in others) and analysis.swept == [axis]
+    is_as_asked = plan.question and plan.question.column == analysis.column
+    if not (is_whole and is_as_asked and analysis.question.has_direction):
+        return f"use tune with --for-each {axis}."
     if not plan.command.startswith("ppo-jax run "):
-        return f"ppo_jax.tune(sweep, for_each={axis!r})"
+        return f"ppo_jax.tune(dataclasses.replace(sweep, seeds=1), for_each={axis!r})"
     words = shlex.split(plan.command)[2:]
     pairs = zip(["", *words], words, strict=False)
     kept = [word for before, word in pairs if not {before, word} & {*NOT_OF_A_SEARCH}]

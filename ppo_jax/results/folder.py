@@ -69,6 +69,11 @@ class History(NamedTuple):
     last_asked: str  # as a plan's `created`
     for_each: str = ""  # the id of the latest ForEach
 
+    @property
+    def current_plans(self) -> list[Plan]:
+        """Without those of a ForEach that a later one has replaced."""
+        return [x for x in self.plans if not x.for_each or x.for_each.id == self.for_each]
+
 
 @dataclass(frozen=True)
 class Folder:

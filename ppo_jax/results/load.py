@@ -24,7 +24,8 @@ from ppo_jax.results.origins import warnings_about
 from ppo_jax.results.plans import Config, RunId, runs_of
 from ppo_jax.results.questions import SCORES, TRAIN_SECONDS
 from ppo_jax.results.stops import planned_steps, step_kept_for
-from ppo_jax.settings.values import is_spelling_of, show
+from ppo_jax.settings.ranges import read_range
+from ppo_jax.settings.values import Value, is_spelling_of, show
 
 DETAILS = ["max_entropy_nats", "random_return", "random_length", "cut_episodes", REPEATS]
 DETAILS += [TRAIN_SECONDS]
@@ -61,9 +62,7 @@ class Results:
         self.for_each: list[ForEach] = []
         self.searched: dict[str, str] = {}  # each range or list of choices, as it was typed
         for history in histories.values():
-            plans = [
-                x for x in history.plans if not x.for_each or x.for_each.id == history.for_each
-            ]
+            plans = history.current_plans
             self.for_each += [plan.for_each for plan in plans if plan.for_each][-1:]
             self.searched |= {name: x for plan in plans for name, x in plan.searched.items()}
         self.unread: list[str] = []  # why a runs.csv with added columns could not be read
@@ -157,6 +156,12 @@ class Results:
         if not 0 <= run < len(self._ids):
             raise InputError(f"There is no run {run}: {self.path} has 0 to {len(self._ids) - 1}.")
         return self.configs[self._ids[run].config]
+
+    def searched_value(self, config: Config, name: str) -> Value | None:
+        """A layer's width is stored as text, but a range of them is one of numbers."""
+        value = config.values.get(name)
+        is_a_width = isinstance(value, str) and read_range(name, self.searched.get(name))
+        return int(str(value)) if is_a_width and str(value).isdigit() else value
 
     def kept_steps(self, run: int) -> list[int]:
         """The steps at which `keep_every` has kept this run's policy so far."""

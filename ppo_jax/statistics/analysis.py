@@ -157,10 +157,12 @@ class Analysis:
         """For a tuned side: each searched setting's value in each of its searches."""
         if not group.is_tuned:
             return {}
-        winners = [
-            self.results.configs[x].values for x in group.runs.groupby(SEARCH)["config"].first()
-        ]
-        return {name: [x[name] for x in winners if name in x] for name in self.results.searched}
+        results, ids = self.results, group.runs.groupby(SEARCH)["config"].first()
+        winners = [results.configs[key] for key in ids]
+        return {
+            name: [results.searched_value(x, name) for x in winners if name in x.values]
+            for name in results.searched
+        }
 
     @cached_property
     def trials(self) -> TrialScores:

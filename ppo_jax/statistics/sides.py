@@ -70,7 +70,9 @@ def winners(results: Results) -> pd.DataFrame:
         for side in for_each.sides:
             for number, trials in enumerate(side):
                 config = results.configs[trials.winner]
-                settings = {x: config.values.get(x) for x in (for_each.axis, *results.searched)}
+                settings = {x: results.searched_value(config, x) for x in results.searched}
+                side_value = {for_each.axis: config.values.get(for_each.axis)}
+                settings = side_value | settings
                 rows.append({"env": env_label(config, results.axes), SEARCH: number, **settings})
     return pd.DataFrame(rows)
 
@@ -83,11 +85,12 @@ def _check_comparable(results: Results) -> None:
         )
     envs = [{results.configs[side[0].winner].env for side in x.sides} for x in results.for_each]
     is_apart = sum(map(len, envs)) == len(set.union(*envs))
-    has_one_axis = len({for_each.axis for for_each in results.for_each}) == 1
-    if not (len(envs) == len(results.paths) and is_apart and has_one_axis):
+    plans = (plan for plan in results.plans if plan.for_each in results.for_each)
+    is_alike = len({repr((x.for_each and x.for_each.axis, x.searched)) for x in plans}) == 1
+    if not (len(envs) == len(results.paths) and is_apart and is_alike):
         raise InputError(
             "A folder of tune --for-each can be joined only with others that have the same axis "
-            "and other environments. Otherwise the sides were not tuned alike."
+            "and ranges, and other environments. Otherwise the sides were not tuned alike."
         )
 
 

@@ -1,6 +1,7 @@
 """What the trials of a sampled sweep or a search say: which settings matter, and how much."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ppo_jax.errors import InputError
-from ppo_jax.results.axes import env_label
+from ppo_jax.results.axes import axes_of, env_label
 from ppo_jax.results.load import Results
-from ppo_jax.results.plans import CODE, FIRST_FRESH_SEED
+from ppo_jax.results.plans import CODE
 from ppo_jax.results.questions import Question
 from ppo_jax.settings.names import canonical_setting
 from ppo_jax.settings.values import is_number
@@ -36,12 +37,15 @@ class TrialScores:
     ) -> None:
         self.question = question.completed_by(*results.questions)
         runs = scored_runs(results, self.question).dropna(subset=self.question.column)
-        if results.for_each:  # the fresh seeds trained only winners
-            runs = runs[runs["seed"] < FIRST_FRESH_SEED]
+        if results.for_each:  # neither the winners' fresh runs, nor trials that were asked before
+            searches = (x for for_each in results.for_each for side in for_each.sides for x in side)
+            asked = {run for x in searches for run in itertools.product(x.configs, x.seeds)}
+            runs = runs[[run in asked for run in zip(runs["config"], runs["seed"], strict=True)]]
         self.by_seed = runs.groupby("config", sort=False)[self.question.column].agg(list)
         configs = [results.configs[key] for key in self.by_seed.index]
-        axes = [axis for axis in results.axes if axis != f"{CODE}env"]
-        self.settings = pd.DataFrame([x.values for x in configs], self.by_seed.index, axes)
+        axes = [axis for axis in axes_of(configs) if axis != f"{CODE}env"]
+        values = [[results.searched_value(config, axis) for axis in axes] for config in configs]
+        self.settings = pd.DataFrame(values, self.by_seed.index, axes)
         self.method_axes = _method_axes(results, axes) if by is None else list(by)
         if unknown := [axis for axis in self.method_axes if axis not in axes]:
             raise InputError(f"{unknown[0]} was not swept. The axes are {', '.join(axes)}.")
@@ -91,10 +95,6 @@ class TrialScores:
         scores = self.question.sign * np.array([own[:seeds] for own in self.by_seed[trials]]).T
         chosen_by = scores.sum(0) - scores if seeds > 1 else scores
         return self.question.sign * expected_best(chosen_by, scores), seeds > 1
-
-    def methods(self, env: str) -> Iterator[tuple[str, pd.DataFrame]]:
-        for method, rows in self.table[self.table["env"] == env].groupby("method", sort=False):
-            yield str(method), rows
 
 
 def expected_best(chosen_by: np.ndarray, scores: np.ndarray) -> np.ndarray:

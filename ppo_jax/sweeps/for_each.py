@@ -19,6 +19,7 @@ from ppo_jax.results.plans import FIRST_FRESH_SEED, INIT_FROM, Plan
 from ppo_jax.settings.declare import Setting
 from ppo_jax.settings.names import canonical_setting
 from ppo_jax.settings.ranges import Range
+from ppo_jax.settings.values import show
 from ppo_jax.sweeps.grid import MAX_CONFIGS, MAX_RUNS, MAX_SEED, canonical, seeds_of, split_grid
 from ppo_jax.sweeps.judging import check_baseline
 from ppo_jax.sweeps.spelling import command_of, typed_grid
@@ -29,7 +30,7 @@ SEARCHES = Setting("searches", int, 8, at_least=3, at_most=1000)
 FRESH_SEEDS = Setting("fresh_seeds", int, 0, at_least=3, at_most=MAX_RUNS)
 FRESH_SEEDS_A_WINNER = 4
 # All are floats, so that every trial shares one compiled program.
-DEFAULT_SPACE = {
+DEFAULT_RANGES = {
     "learning_rate": "log(0.0001,0.1)",
     "gae_lambda": "uniform(0.7,1)",
     "clip_eps": "log(0.05,0.4)",
@@ -49,7 +50,9 @@ def plan_trials(sweep: Sweep, make_plan: MakePlan) -> Plan:
     assert untuned.question
     untuned.question.check_direction()
     check_baseline(untuned.question, [untuned])
-    space = space or _default_space(sides, untuned)
+    if not split_grid(space)[1]:
+        space |= _default_ranges(sweep, untuned)
+    _check_space(space, sweep)
     (trials, searches, fresh_seeds), command = _sizes(sweep), command_of(sweep)
     if (count := len(untuned.configs) * searches * trials) > MAX_CONFIGS:
         raise InputError(f"This is {count:,} trials, and the limit is {MAX_CONFIGS:,}.")
@@ -87,21 +90,29 @@ def _sides_and_space(sweep: Sweep, axis: str) -> tuple[Sweep, dict[str, Any]]:
         )
         raise InputError(f"--for-each {axis}: that {cause}.{did_you_mean(axis, axes) or choices}")
     space = {x: grid[x] for x in grid if x != axis and (x in ranged or len(listed[x]) > 1)}
-    if changes := [name for name in space if name.startswith("env.")]:
-        raise InputError(
-            f"A search over {changes[0]} would choose the easiest task. Give it one value."
-        )
     return replace(sweep, grid={x: grid[x] for x in grid if x not in space}), space
 
 
-def _default_space(sides: Sweep, untuned: Plan) -> dict[str, Any]:
-    """Without whatever the user has given, and whatever no side uses."""
-    tables = sides.grid, sides.settings, *sides.variants.values(), *sides.per_env.values()
-    given = {name for table in tables for name in canonical(table)}
+def _default_ranges(sweep: Sweep, untuned: Plan) -> dict[str, Any]:
+    """Without whatever the user has given for all runs, and whatever no side uses."""
+    given = {*canonical(sweep.grid), *canonical(sweep.settings)}
     idle = set.intersection(*({*idle_settings(vars(ppo))} for ppo in untuned.ppos.values()))
-    if not (space := {x: span for x, span in DEFAULT_SPACE.items() if x not in given | idle}):
+    return {name: span for name, span in DEFAULT_RANGES.items() if name not in given | idle}
+
+
+def _check_space(space: Mapping[str, Any], sweep: Sweep) -> None:
+    if not space:
         raise InputError("Nothing is left to tune. Give a range, as in 'gamma=uniform(0.9,0.999)'.")
-    return space
+    tables = sweep.settings, *sweep.variants.values(), *sweep.per_env.values()
+    for name in space:
+        if name.startswith("env.") or name == "total_steps":
+            choice = "longest budget" if name == "total_steps" else "easiest task"
+            raise InputError(f"A search over {name} would choose the {choice}. Give it one value.")
+        if any(name in canonical(table) for table in tables):
+            raise InputError(
+                f"{name} would be searched, but some runs are given a value of it. Take that "
+                "value out, or give the ranges to search yourself and leave this one out."
+            )
 
 
 def _sizes(sweep: Sweep) -> tuple[int, int, range]:
@@ -168,6 +179,11 @@ def _with_searches(plan: Plan, axis: str, trials: int, searches: int, fresh: ran
         env, side = configs[ids[0]].env, []
         their_seeds = itertools.batched(seeds[env], len(plan.seeds[env]), strict=True)
         pairs = zip(itertools.batched(ids, trials, strict=True), their_seeds, strict=True)
+        if len({*ids}) == 1 < trials:
+            raise InputError(
+                f"{axis}={show(configs[ids[0]].values[axis])} has none of the searched settings, "
+                "so it would not be tuned. Add a range that every side has, such as learning_rate."
+            )
         for number, (tried, own) in enumerate(pairs):
             fresh_seeds = [FIRST_FRESH_SEED + seed for seed in fresh[number::searches]]
             side.append(Trials([*dict.fromkeys(tried)], [*own], fresh_seeds))

@@ -176,7 +176,7 @@ def test_a_report_from_before_the_record_of_our_files_is_replaced(trained, cli, 
 def test_labels_reach_the_table_and_the_interval_the_figures(trained, cli, tmp_path):
     (tmp_path / "labels.toml").write_text(
         "c_entropy = '$\\beta$'\n'c_entropy=0' = 'none'\n"
-        "CartPole-v1 = 'Cart pole'\neval_return = '$G$'"
+        "area = '$\\textsc{a}$'\nCartPole-v1 = 'Cart pole'\neval_return = '$G$'"
     )
     outcome = cli(
         "report", trained.path, "--out", "a", "--labels", "labels.toml", "--interval", "se"

@@ -155,6 +155,42 @@ def test_the_default_space_leaves_out_what_is_given_or_unused():
     assert [*plan_sweep(asked, None)[1].searched] == ["learning_rate"]
 
 
+def test_a_list_alone_does_not_replace_the_default_ranges():
+    asked = tuned({"c_entropy": [0, 0.1], "gamma": [0.9, 0.99]}, searches=3, trials=2)
+    assert [*plan_sweep(asked, None)[1].searched][:2] == ["gamma", "learning_rate"]
+
+
+@pytest.mark.parametrize("grid", [{}, {"learning_rate": RATES}])
+def test_a_setting_that_only_some_runs_fix_is_neither_overridden_nor_left_untuned(grid):
+    variants = {"old": {}, "new": {"learning_rate": 0.01}}
+    with pytest.raises(ppo_jax.InputError, match="some runs are given a value"):
+        plan_sweep(tuned(grid, for_each="variant", variants=variants), None)
+
+
+def test_a_range_of_widths_is_one_of_numbers(tmp_path, cli):
+    asked = tuned({"c_entropy": [0, 0.1], "network.hidden": "int(8,200)"}, searches=4, trials=4)
+    results = made_up(asked, tmp_path / "a", lambda x, seed: int(x["network.hidden"]))
+    assert ppo_jax.winners(results)["network.hidden"].min() > 150
+    assert cli("report", "a").code == 0
+
+
+def test_only_the_latest_comparison_is_analysed_and_resumed(tmp_path, cli):
+    envs = ["CartPole-v1", "Acrobot-v1"]
+    made_up(tuned({"c_entropy": [0, 0.1]}, envs, searches=3, trials=2), tmp_path / "a", peaked)
+    results = made_up(tuned(SIDES, envs, searches=3, trials=3), tmp_path / "a", peaked)
+    assert ppo_jax.sensitivity(results)["method"].tolist() == ["c_entropy=0", "c_entropy=0.1"]
+    assert {*ppo_jax.importance(results)["setting"]} == {*SIDES}
+    (legend,) = ppo_jax.plots.against_settings(results).legends
+    assert len(legend.texts) == 2
+    assert not ppo_jax.plots.against_settings(results, where={"c_entropy": 0}).legends
+
+    folder, abandoned = plan_sweep(tuned(SIDES, envs, searches=3, trials=5), tmp_path / "a")
+    folder.add_plans([abandoned])
+    folder.add_plans([plan_sweep(tuned(SIDES, envs, searches=3, trials=3), tmp_path / "a")[1]])
+    assert "100% of the planned" in cli("status", "a").out
+    assert "Training 0 of" in cli("resume", "a", "--no-report").err
+
+
 def test_trials_that_do_not_fit_are_drawn_again():
     grid = {"c_entropy": [0, 0.1], "rollout_length": "int(16,64)", "num_minibatches": [16]}
     plan = plan_sweep(tuned(grid, searches=3, trials=3), None)[1]
@@ -174,6 +210,8 @@ def test_trials_that_do_not_fit_are_drawn_again():
         ("c_entropy=0,0.1 --for-each c_entropy --baseline c_entropy=1", "No run has"),
         ("c_entropy=0,0.1 --for-each c_entropy --trials 10000", "limit"),
         ("c_entropy=0,0.1 --for-each c_entropy --column approx_kl", "which way"),
+        ("c_entropy=0,0.1 total_steps=20k,40k --for-each c_entropy", "longest budget"),
+        ("loss=clipped,kl_penalty loss.c_kl=log(1,9) --for-each loss", "would not be tuned"),
         ("gamma=0.9,0.99 --searches 4", "goes with --for-each"),
     ],
 )

@@ -30,7 +30,7 @@ def against_settings(view: View) -> Figure | None:
     with panels(view, titles, note, _legend(view, by_method), columns=columns) as (figure, axes):
         for panel, (env, name) in zip(axes, shown, strict=True):
             places = _places(view, panel, name)
-            for method, rows in trials.methods(env):
+            for method, rows in _methods(view, env):
                 own = pd.DataFrame({"x": places[rows.index], "y": rows["score"]}).dropna()
                 _draw_trials(view, panel, own, by_method[method])
             panel.set(xlabel=view.text(name), ylabel=view.score_name)
@@ -63,7 +63,7 @@ def expected_best(view: View) -> Figure | None:
     """The score to expect of the best of so many trials, drawn at random from those tried."""
     trials, by_method = view.analysis.trials, _pens(view)
     curves = {
-        env: {method: trials.expected_best(rows.index) for method, rows in trials.methods(env)}
+        env: {method: trials.expected_best(rows.index) for method, rows in _methods(view, env)}
         for env in _envs(view)
     }
     if not (curves and trials.question.has_direction):
@@ -89,8 +89,19 @@ def _envs(view: View) -> list[str]:
     return [env for env in view.analysis.trials.table["env"].unique() if env in view.by_env]
 
 
+def _methods(view: View, env: str) -> list[tuple[str, pd.DataFrame]]:
+    """The trials of each, among those that `where` chooses."""
+    trials = view.analysis.trials
+    rows = trials.table[trials.table["env"] == env]
+    for axis in view.where.keys() & {*view.analysis.swept}:
+        chosen = {group.values[axis] for group in view.by_env[env]}
+        configs = view.analysis.results.configs
+        rows = rows[[configs[key].values.get(axis) in chosen for key in rows.index]]
+    return [(str(method), own) for method, own in rows.groupby("method", sort=False)]
+
+
 def _pens(view: View) -> dict[str, Pen]:
-    methods = view.analysis.trials.table["method"].unique()
+    methods = dict.fromkeys(method for env in _envs(view) for method, _ in _methods(view, env))
     return dict(zip(methods, pens(len(methods), ordered=False), strict=True))
 
 
