@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from ppo_jax.envs.observations import Observations
 from ppo_jax.errors import InputError
 from ppo_jax.parts.layers import Convolution, Dense, flatten
+from ppo_jax.settings.contract import checked_call
 from ppo_jax.settings.declare import Layers, setting
 from ppo_jax.settings.part import Part
 from ppo_jax.speed.recurrence import recur
@@ -110,7 +111,8 @@ class GRU(MLP):
     def unroll(
         self, observation: Any, memory: jax.Array, starts: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        memories = GatedRecurrence()(self.features(observation), memory, starts)
+        features = checked_call(self, "features", observation)  # a subclass's may log metrics
+        memories = GatedRecurrence()(features, memory, starts)
         return memories.reshape(-1, self.memory), memories
 
 

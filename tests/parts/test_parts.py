@@ -550,3 +550,13 @@ def test_a_part_that_starts_another_run_logs_nothing_of_it():
     ppo = make("CartPole-v1", extension=Restart)
     state = jax.eval_shape(ppo_jax.init, ppo, KEY)
     assert "rate" not in jax.eval_shape(ppo_jax.step, ppo, state)[1].custom
+
+
+def test_the_features_of_a_gru_can_log():
+    class Logging(ppo_jax.GRU):
+        def features(self, observation):
+            return super().features(observation), {"seen": observation.mean()}
+
+    ppo = make("CartPole-v1", network=Logging)
+    state = jax.eval_shape(ppo_jax.init, ppo, KEY)
+    assert [*jax.eval_shape(ppo_jax.step, ppo, state)[1].custom] == ["seen"]
