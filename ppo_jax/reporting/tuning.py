@@ -101,6 +101,7 @@ def _fair_command(analysis: Analysis, axis: str) -> str:
     """The folder's own command made fair, if that alone would ask the same question."""
     plan, *others = analysis.results.plans
     is_whole = all(x.command == plan.command for x in others) and analysis.swept == [axis]
+    is_whole &= len({*map(len, plan.seeds.values())}) == 1  # or each trial would get that many
     is_as_asked = plan.question and plan.question.column == analysis.column
     if not (is_whole and is_as_asked and analysis.question.has_direction):
         return f"use tune with --for-each {axis}."
