@@ -93,8 +93,6 @@ def status(directory: options.Directory) -> None:
         counts[env_label(configs[run.config], axes)]["running" if is_running else state] += 1
     rows = [[env, *(str(count[state]) for state in STATES)] for env, count in counts.items()]
     print_table(["Environment", *STATES], rows)
-    total = sum(counts.values(), Counter())
-    print(f"{counted(total.total(), 'run')}: {', '.join(f'{total[x]} {x}' for x in STATES)}")
     done, planned = steps_done_and_planned(plans, contents)
     if done < planned:
         left = (
@@ -103,6 +101,8 @@ def status(directory: options.Directory) -> None:
         print(f"{100 * done // planned}% of the planned steps are done.{left}")
     else:
         print("100% of the planned steps are done.")
+    total = sum(counts.values(), Counter())
+    print(f"{counted(total.total(), 'run')}: {', '.join(f'{total[x]} {x}' for x in STATES)}")
     if folder.searches():
         print("A search has not ended. `ppo-jax resume` goes on with it.")
 
