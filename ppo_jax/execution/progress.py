@@ -47,7 +47,7 @@ class Meter:
         columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
         self._bar = Progress(*columns, console=console, auto_refresh=False)
         self._task = self._bar.add_task("compiling", total=self._total)
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._steps = self._untimed_steps = 0
         self._started = self._latest = self._printed = time.monotonic()
         self._returns: OrderedDict[str, tuple[str, float]] = OrderedDict()  # of recent blocks
@@ -92,8 +92,9 @@ class Meter:
     @property
     def rate(self) -> float:
         """Steps a second, or 0 until that is known."""
-        steps = self._steps - self._untimed_steps
-        return steps / (self._latest - self._started) if steps else 0.0
+        with self._lock:
+            steps = self._steps - self._untimed_steps
+            return steps / (self._latest - self._started) if steps else 0.0
 
     def _describe(self) -> str:
         if not (rate := self.rate):
