@@ -28,7 +28,7 @@ def describe(job: Job) -> None:
         most = sum(rounds.most_seeds[config.env] for config in job.plans[-1].configs)
         print(f"That is the first round. All rounds together train at most {counted(most, 'run')}.")
     if for_each := job.plans[-1].for_each:
-        fresh = sum(len(trials.fresh_seeds) for side in for_each.sides for trials in side)
+        fresh = sum(len(trials.fresh_seeds) for trials in for_each.searches)
         print(f"Those are the trials. Their winners then train {counted(fresh, 'run')} more.")
     programs = len(job.first_block_of_each_program())
     print(

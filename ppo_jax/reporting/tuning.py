@@ -11,7 +11,7 @@ from ppo_jax.reporting.wording import listing, number
 from ppo_jax.results.plans import CODE, INIT_FROM, Plan
 from ppo_jax.settings.ranges import read_range
 from ppo_jax.settings.values import is_number, show
-from ppo_jax.statistics.analysis import Analysis
+from ppo_jax.statistics.analysis import Analysis, middle_of
 from ppo_jax.statistics.groups import Group
 
 EDGE = 0.1  # of a range
@@ -24,7 +24,7 @@ def how_the_sides_were_tuned(analysis: Analysis) -> list[str]:
     said = []
     for for_each in analysis.results.for_each:
         side, ranges = for_each.sides[0], analysis.results.searched
-        trials = max(len(search.configs) for own in for_each.sides for search in own)
+        trials = max(len(search.configs) for search in for_each.searches)
         said.append(
             f"Each value of {for_each.axis} had {len(side)} searches of {trials} trials, over "
             f"{', '.join(f'{name}={text}' for name, text in ranges.items())}. The winners were "
@@ -119,7 +119,7 @@ def _typical(values: Sequence[Any]) -> str:
     if not values:
         return ""
     if not all(map(is_number, values)):
-        most = statistics.mode(values)
+        most = middle_of(values)
         return f"{show(most)} ({values.count(most)} of {len(values)})"
-    low, middle, high = (f"{x(values):.3g}" for x in (min, statistics.median_low, max))
+    low, middle, high = (f"{x(values):.3g}" for x in (min, middle_of, max))
     return middle if low == high else f"{middle} ({low} to {high})"

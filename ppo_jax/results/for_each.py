@@ -40,6 +40,11 @@ class ForEach:
         return Question(column=self.column, lower_is_better=self.lower_is_better)
 
     @property
+    def searches(self) -> list[Trials]:
+        """Of all the sides."""
+        return [trials for side in self.sides for trials in side]
+
+    @property
     def has_winners(self) -> bool:
         return bool(self.sides[0][0].winner)
 

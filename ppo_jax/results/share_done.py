@@ -20,6 +20,5 @@ def steps_done_and_planned(plans: Sequence[Plan], contents: Contents) -> tuple[i
     # The winners of `--for-each` are sure to follow their trials.
     latest = {plan.for_each.id: plan.for_each for plan in plans if plan.for_each}
     for for_each in (for_each for for_each in latest.values() if not for_each.has_winners):
-        searches = (trials for side in for_each.sides for trials in side)
-        planned += sum(len(x.fresh_seeds) * steps[x.configs[0]] for x in searches)
+        planned += sum(len(x.fresh_seeds) * steps[x.configs[0]] for x in for_each.searches)
     return done, planned

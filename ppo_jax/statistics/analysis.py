@@ -150,7 +150,7 @@ class Analysis:
             "cut_off": int((done["cut_episodes"] > 0).sum()),
             **({} if self.question.threshold is None else {"never": group.runs["never"].sum()}),
             **{name: group.config.values.get(name) for name in self.other_differences},
-            **{name: _middle(values) for name, values in self.winning_values(group).items()},
+            **{name: middle_of(values) for name, values in self.winning_values(group).items()},
         }
 
     def winning_values(self, group: Group) -> dict[str, list[Any]]:
@@ -259,7 +259,7 @@ def looks_of(results: Results, pairs: Sequence[tuple[Group, Group]]) -> dict[Gro
     return looks
 
 
-def _middle(values: Sequence[Any]) -> Any:
+def middle_of(values: Sequence[Any]) -> Any:
     """A value that did win: the median of numbers, and the commonest of anything else."""
     if not values:
         return None

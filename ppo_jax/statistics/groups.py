@@ -167,10 +167,14 @@ def with_outside(groups: Sequence[Group], outside: pd.DataFrame, column: str) ->
     return sorted([*ours, *theirs], key=lambda group: envs.index(group.env))
 
 
+def task_key(config: Config, axes: Sequence[str]) -> str:
+    """Equal for two configurations whose environment is the same, with the same changes."""
+    return repr([env_label(config, axes), *config.env_changes])
+
+
 def scored_runs(results: Results, question: Question) -> pd.DataFrame:
     """A diverged run scores no better than the random policy, or than any run that finished."""
-    configs, axes = results.configs.items(), results.axes
-    task_of = {key: repr([env_label(x, axes), *x.env_changes]) for key, x in configs}
+    task_of = {key: task_key(x, results.axes) for key, x in results.configs.items()}
     tasks = results.details["config"].map(task_of)
     runs = results.runs[["env", "seed", "status", *SCORES]].join(results.details)
     runs[question.column], runs["never"] = scores_of(results, question), False

@@ -70,10 +70,11 @@ def winners(results: Results) -> pd.DataFrame:
         for side in for_each.sides:
             for number, trials in enumerate(side):
                 config = results.configs[trials.winner]
+                value = {for_each.axis: config.values.get(for_each.axis)}
                 settings = {x: results.searched_value(config, x) for x in results.searched}
-                side_value = {for_each.axis: config.values.get(for_each.axis)}
-                settings = side_value | settings
-                rows.append({"env": env_label(config, results.axes), SEARCH: number, **settings})
+                rows.append(
+                    {"env": env_label(config, results.axes), SEARCH: number} | value | settings
+                )
     return pd.DataFrame(rows)
 
 

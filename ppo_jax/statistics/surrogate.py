@@ -19,25 +19,27 @@ def shares(settings: pd.DataFrame, scores: np.ndarray) -> pd.DataFrame:
     codes = np.stack([pd.factorize(settings[x], sort=True)[0] for x in settings], axis=1)
     rows = np.lexsort([scores, *codes.T])  # whatever order the trials came in
     rows = random.permutation(rows)[:MOST_TRIALS]
-    share = _shares(codes[rows], scores[rows], TREES)
+    has_interval = len(rows) >= FEWEST_FOR_AN_INTERVAL and bool(np.ptp(scores[rows]))
+    forest = _forest(TREES, oob_score=has_interval)
+    share = _shares(forest, codes[rows], scores[rows])
     reach = explained = np.nan
-    if len(rows) >= FEWEST_FOR_AN_INTERVAL and np.ptp(scores[rows]):
+    if has_interval:
         # An estimate from half of the trials differs from ours by about our own error.
         halves = [random.permutation(rows)[: len(rows) // 2] for _ in range(HALVES)]
-        again = np.array([_shares(codes[own], scores[own], TREES_A_HALF) for own in halves])
+        again = np.array([_shares(_forest(TREES_A_HALF), codes[x], scores[x]) for x in halves])
         reach = t_quantile(HALVES) * np.sqrt(np.nanmean((again - share) ** 2, axis=0))
-        explained = max(_forest(TREES, oob_score=True).fit(codes[rows], scores[rows]).oob_score_, 0)
+        explained = max(forest.oob_score_, 0)
     low, high = np.clip([share - reach, share + reach], 0, 1)
     table = {"setting": settings.columns, "share": share, "low": low, "high": high}
     ranked = pd.DataFrame(table).sort_values("share", ascending=False, kind="stable")
     return ranked.assign(explained=explained)
 
 
-def _shares(codes: np.ndarray, scores: np.ndarray, trees: int) -> np.ndarray:
-    """NaN where no setting changes the score."""
+def _shares(forest: Any, codes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Fits the forest. NaN where no setting changes the score."""
     from sklearn.inspection import permutation_importance
 
-    forest = _forest(trees).fit(codes, scores)
+    forest.fit(codes, scores)
     found = permutation_importance(forest, codes, scores, n_repeats=3, random_state=0)
     losses = np.maximum(found.importances_mean, 0)
     return losses / losses.sum() if losses.sum() > 0 else losses * np.nan

@@ -17,7 +17,7 @@ from ppo_jax.settings.names import canonical_setting
 from ppo_jax.settings.values import is_number
 from ppo_jax.statistics import surrogate
 from ppo_jax.statistics.estimates import ALPHA, RESAMPLES
-from ppo_jax.statistics.groups import describe, scored_runs
+from ppo_jax.statistics.groups import describe, scored_runs, task_key
 
 ONLY_METHOD = "ppo"
 PERCENTILES = 5, 95  # of an environment's runs, which Adkins et al. put at 0 and 1
@@ -38,7 +38,7 @@ class TrialScores:
         self.question = question.completed_by(*results.questions)
         runs = scored_runs(results, self.question).dropna(subset=self.question.column)
         if results.for_each:  # neither the winners' fresh runs, nor trials that were asked before
-            searches = (x for for_each in results.for_each for side in for_each.sides for x in side)
+            searches = (x for for_each in results.for_each for x in for_each.searches)
             asked = {run for x in searches for run in itertools.product(x.configs, x.seeds)}
             runs = runs[[run in asked for run in zip(runs["config"], runs["seed"], strict=True)]]
         self.by_seed = runs.groupby("config", sort=False)[self.question.column].agg(list)
@@ -55,7 +55,7 @@ class TrialScores:
         ]
         columns = {
             "env": envs,
-            "task": [repr([env, *x.env_changes]) for env, x in zip(envs, configs, strict=True)],
+            "task": [task_key(config, results.axes) for config in configs],
             "method": [method or ONLY_METHOD for method in methods],
             "score": self.by_seed.map(np.mean).to_numpy(float),
         }

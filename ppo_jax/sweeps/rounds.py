@@ -4,7 +4,6 @@
 seeds to the winners of its searches.
 """
 
-import itertools
 import json
 from collections import defaultdict
 from collections.abc import Sequence
@@ -42,9 +41,8 @@ def next_rounds(results: Results, plans: Sequence[Plan]) -> list[Plan]:
     for plan in plans:
         if plan.for_each and not plan.for_each.has_winners and results.has_finished(plan.runs):
             winners = winners_after(results, plan)
-            following += (
-                [] if results.has_finished(winners.runs) and winners in results.plans else [winners]
-            )
+            if not (results.has_finished(winners.runs) and winners in results.plans):
+                following.append(winners)
     return following
 
 
@@ -59,7 +57,7 @@ def winners_after(results: Results, plan: Plan) -> Plan:
         ):
             return stored
     for_each, seeds = with_winners(results, plan.for_each), defaultdict[str, list[int]](list)
-    for trials in itertools.chain(*for_each.sides):
+    for trials in for_each.searches:
         seeds[trials.winner] += trials.fresh_seeds
     return replace(
         plan,

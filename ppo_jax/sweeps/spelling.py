@@ -6,7 +6,7 @@ from typing import Any
 
 from ppo_jax.settings.values import is_number, show
 from ppo_jax.sweeps.grid import canonical, split_grid
-from ppo_jax.sweeps.sweep import Sweep
+from ppo_jax.sweeps.sweep import SEARCH_OPTIONS, Sweep
 from ppo_jax.usercode.references import reference_to
 
 
@@ -38,7 +38,7 @@ def command_of(sweep: Sweep) -> str:
         "samples": sweep.samples if split_grid(sweep.grid)[1] and not sweep.for_each else None,
         "preset": "none" if str(sweep.preset).lower() == "none" else None,
     }
-    options |= {x: getattr(sweep, x) for x in ("for_each", "trials", "searches", "fresh_seeds")}
+    options |= {x: getattr(sweep, x) for x in SEARCH_OPTIONS}
     given = {name: value for name, value in options.items() if value} | sweep.question.given
     return run_command(words, given, "tune" if sweep.for_each else "run")
 

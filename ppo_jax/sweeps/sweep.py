@@ -16,16 +16,9 @@ MAX_FILE_BYTES = 2**20
 MAX_DEPTH = 16
 KEY_PART = r"""(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')"""
 LONG_KEY = re.compile(rf"(?m)^[ \t\[]*+(?:{KEY_PART}[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}")
-OPTIONS: tuple[str, ...] = (
-    "env",
-    "seeds",
-    "first_seed",
-    "samples",
-    "preset",
-    "max_seeds",
-    *vars(Question()),
-)
-OPTIONS += ("for_each", "trials", "searches", "fresh_seeds")
+SEARCH_OPTIONS = ("for_each", "trials", "searches", "fresh_seeds")
+SEED_OPTIONS = ("seeds", "first_seed", "max_seeds")
+OPTIONS = ("env", "samples", "preset", *SEED_OPTIONS, *vars(Question()), *SEARCH_OPTIONS)
 TABLES = ("settings", "grid", "variants", "per_env")
 
 

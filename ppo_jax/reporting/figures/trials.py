@@ -62,12 +62,12 @@ def importance(view: View) -> Figure | None:
 def expected_best(view: View) -> Figure | None:
     """The score to expect of the best of so many trials, drawn at random from those tried."""
     trials, by_method = view.analysis.trials, _pens(view)
+    if not (_envs(view) and trials.question.has_direction):
+        return None
     curves = {
         env: {method: trials.expected_best(rows.index) for method, rows in _methods(view, env)}
         for env in _envs(view)
     }
-    if not (curves and trials.question.has_direction):
-        return None
     note = "Bands are 95% bootstrap intervals. "
     if all(is_fair for own in curves.values() for _, is_fair in own.values()):
         note += "The best trial is chosen on some seeds, and scored on another."
